@@ -75,6 +75,12 @@ class Fit:
 
         return Uncertainty(self._checked, self.df_resid, self._sandwich)
 
+    def _needing(self, need: str, call: str) -> "Uncertainty":
+        """`_uncertainty`, for a call that needs "risks" or the rows' "independence"."""
+        if reason := self._estimate.objection(need):
+            raise ValueError(f"{call} does not suit this fit: {reason}.")
+        return self._uncertainty
+
     @property
     def _cov_factor(self) -> Floats:
         if self._sandwich is None:
@@ -168,8 +174,8 @@ class Fit:
 
     @property
     def fitted(self) -> Any:
-        """The probability for each input row; nan where the row was dropped."""
-        estimate = self._checked
+        """The probability for each input row, given its group; nan where the row was dropped."""
+        estimate = self._needing("risks", "fitted").estimate
         values = estimate.rows.column(lambda block: np.exp(estimate.terms(block).log_p))
         return self._design_info.data_labels.per_input_row(values, "fitted")
 
@@ -178,9 +184,9 @@ class Fit:
         """The log-likelihood, with its binomial coefficients and without any penalty.
 
         It is nan for quasi-binomial and Williams' fits and with sampling weights, which have none.
+        With strata it is conditional on their totals, and with random effects it is marginal.
         """
-        estimate = self._checked
-        return float(estimate.rows.total(lambda block: estimate.log_masses(block).sum()))
+        return self._checked.loglik
 
     @property
     def penalized_loglik(self) -> float | None:
@@ -201,15 +207,19 @@ class Fit:
     @cached_property
     def deviance(self) -> float:
         """Twice the log-likelihood lost against a model with one probability for each row."""
-        estimate = self._checked
-        return float(estimate.rows.total(lambda block: estimate.deviances(block).sum()))
+        return self._checked.deviance
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance with the intercept, if there is one, and the offset alone."""
+        """The deviance with the intercept, if there is one, and the offset alone.
+
+        It is nan for a model with strata or random effects.
+        """
         from binomlit.inference.nested import null_deviance
 
         estimate = self._checked
+        if estimate.groupings:
+            return np.nan
         return null_deviance(estimate, self._design_info.intercept(estimate.rows) is not None)
 
     @cached_property
@@ -447,7 +457,9 @@ class Fit:
         """
         from binomlit.inference.sandwich import sandwich
 
-        errors = sandwich(self._uncertainty, self._design_info, cluster, small_sample)
+        errors = sandwich(
+            self._needing("independence", "robust"), self._design_info, cluster, small_sample
+        )
         return replace(self, _sandwich=errors)
 
     def marginal_effects(self, level: float = 0.95, method: str | None = None) -> "pd.DataFrame":
@@ -469,7 +481,9 @@ class Fit:
         """
         from binomlit.inference.effects import marginal_effects
 
-        return marginal_effects(self._uncertainty, self._design_info, level, method)
+        return marginal_effects(
+            self._needing("risks", "marginal_effects"), self._design_info, level, method
+        )
 
     def means(
         self,
@@ -517,8 +531,9 @@ class Fit:
         """
         from binomlit.inference.means import Setting, means
 
-        setting = Setting(self._checked, self._design_info, variable, by, average, at)
-        return means(self._uncertainty, setting, level, method)
+        uncertainty = self._needing("risks", "means")
+        setting = Setting(self._estimate, self._design_info, variable, by, average, at)
+        return means(uncertainty, setting, level, method)
 
     def pairwise(
         self,
@@ -563,8 +578,9 @@ class Fit:
         """
         from binomlit.inference.means import Setting, pairwise
 
-        setting = Setting(self._checked, self._design_info, variable, by, average, at)
-        return pairwise(self._uncertainty, setting, scale, reference, adjust, level, method)
+        uncertainty = self._needing("risks", "pairwise")
+        setting = Setting(self._estimate, self._design_info, variable, by, average, at)
+        return pairwise(uncertainty, setting, scale, reference, adjust, level, method)
 
     def table(self, level: float = 0.95, method: str | None = None) -> "PaperTable":
         """The table for a paper: counts, ratios with their limits, and tests (chapter 15).
@@ -632,7 +648,9 @@ class Fit:
         """
         from binomlit.inference.prediction import predict
 
-        return predict(self._uncertainty, self._design_info, new, level, method, trials, offset)
+        return predict(
+            self._needing("risks", "predict"), self._design_info, new, level, method, trials, offset
+        )
 
     def bootstrap(
         self, replicates: int = 2000, *, seed: int = 0, progress: bool = True
@@ -644,7 +662,13 @@ class Fit:
         """
         from binomlit.batches.bootstrap import bootstrap
 
-        return bootstrap(self._uncertainty, self._design_info, replicates, seed, progress)
+        return bootstrap(
+            self._needing("independence", "bootstrap"),
+            self._design_info,
+            replicates,
+            seed,
+            progress,
+        )
 
     def residuals(
         self, kind: str = "deviance", *, standardized: bool = False, seed: Any = 0
@@ -678,7 +702,7 @@ class Fit:
         if standardized and kind not in ("deviance", "pearson"):
             raise ValueError(f"Only deviance and pearson residuals are standardized; got {kind!r}.")
         values = self._design_info.data_labels.per_input_row(
-            residuals(self._checked, kind, seed), kind
+            residuals(self._needing("risks", "residuals").estimate, kind, seed), kind
         )
         if standardized:
             return standardise(values, np.asarray(self.leverage), self.dispersion)
@@ -688,7 +712,7 @@ class Fit:
     def _leverages(self) -> Floats:
         from binomlit.diagnostics.influence import leverages
 
-        return leverages(self._checked)
+        return leverages(self._needing("independence", "Leverage").estimate)
 
     @property
     def leverage(self) -> Any:
@@ -738,7 +762,7 @@ class Fit:
         """
         from binomlit.diagnostics.goodness import goodness_of_fit
 
-        return goodness_of_fit(self._uncertainty)
+        return goodness_of_fit(self._needing("independence", "goodness_of_fit"))
 
     def plot(
         self,
@@ -773,7 +797,9 @@ class Fit:
         """
         from binomlit.output.curve_plot import plot_curve
 
-        return plot_curve(self._uncertainty, self._design_info, x, by, level, ax)
+        return plot_curve(
+            self._needing("independence", "plot"), self._design_info, x, by, level, ax
+        )
 
     def plot_diagnostics(self, *, seed: Any = 0, ax: Any = None) -> "Figure":
         """Four panels that show what the model misses, and which rows move it (chapter 10).

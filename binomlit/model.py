@@ -185,7 +185,9 @@ class Model:
         rows, kind = self._records.rows, self._weight_kind
         if kind == "sampling":
             rows = with_mean_weight_one(rows)
-        result = estimate(rows, self._likelihood(rows), self.names, method, overdispersion, kind)
+        groups = self._design_info.groupings, self._design_info.is_stratified
+        likelihood = self._likelihood(rows)
+        result = estimate(rows, likelihood, self.names, method, overdispersion, kind, *groups)
         fit = Fit(result, self._records, self._design_info)
         return fit.robust() if kind == "sampling" else fit
 

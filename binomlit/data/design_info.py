@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from binomlit.data.grouping import Grouping
 from binomlit.data.labels import Labels, default_names, in_order_of, labels_of
 from binomlit.data.matrix import Dense, Floats, Indices, Matrix
 from binomlit.data.records import as_matrix, check_design
@@ -104,6 +105,7 @@ class NewRows(NamedTuple):
     offset: Floats | None = None
     trials: Floats | None = None
     data_labels: Labels = Labels()
+    groupings: tuple[Grouping, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -116,6 +118,8 @@ class DesignInfo:
     names: tuple[str, ...]
     data_labels: Labels = Labels()
     formula: str | None = None
+    groupings: tuple[Grouping, ...] = ()  # of the fitted rows
+    is_stratified: bool = False  # whether the one grouping is of strata, and not a random effect
 
     def intercept(self, rows: Rows) -> int | None:
         """The first column that is constant and not zero on the rows that count."""

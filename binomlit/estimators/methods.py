@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from binomlit.data.grouping import Grouping
 from binomlit.data.rows import Rows
 from binomlit.errors import AliasWarning, DataError, SeparationWarning, warn
 from binomlit.estimators.beta_binomial import beta_binomial
@@ -39,6 +40,8 @@ def estimate(
     method: str,
     overdispersion: str | None,
     weight_kind: str | None = None,
+    groupings: Sequence[Grouping] = (),
+    is_stratified: bool = False,
 ) -> Estimate:
     """Fit `rows`, whose likelihood is given, and warn of anything out of the ordinary."""
     if method not in METHODS:
@@ -59,7 +62,24 @@ def estimate(
         )
     if not likelihood.row_count:
         raise DataError("No row has both trials and weight, so there is nothing to fit.")
-    fitted = ESTIMATORS[method](rows, likelihood)
+    if groupings and (method, overdispersion) != ("ml", None):
+        option = f"overdispersion={overdispersion!r}" if overdispersion else f"method={method!r}"
+        raise ValueError(
+            f"A model with strata or random effects is fitted by maximum likelihood, so leave out "
+            f"{option}. For small strata see fit.exact(); for extra variation, a random effect."
+        )
+    if groupings and weight_kind == "sampling":
+        raise ValueError("A model with strata or random effects takes no sampling weights.")
+    if is_stratified:
+        from binomlit.estimators.conditional import conditional
+
+        fitted = conditional(rows, likelihood, groupings[0], names)
+    elif groupings:
+        from binomlit.estimators.mixed import mixed
+
+        fitted = mixed(rows, likelihood, groupings, names)
+    else:
+        fitted = ESTIMATORS[method](rows, likelihood)
     if weight_kind:
         fitted = replace(fitted, weight_kind=weight_kind)
     if overdispersion:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Floats, Indices, Matrix
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError
@@ -62,6 +63,8 @@ class Estimate:
     rho_se: float | None = None
     t_df: float | None = None  # of Student's t, where the scale of the errors was estimated
     weight_kind: str | None = None
+    groupings: tuple[Grouping, ...] = ()  # strata, or the factors of random effects
+    likelihood_name: str = "full"  # log-likelihoods that differ in this cannot be compared
 
     @property
     def parameter_count(self) -> int:
@@ -91,9 +94,25 @@ class Estimate:
         """What was maximised, if that was the log-likelihood plus a penalty."""
         return None
 
+    @property
+    def loglik(self) -> float:
+        """With the binomial coefficients, and without any penalty."""
+        return float(self.rows.total(lambda block: self.log_masses(block).sum()))
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a model with one probability for each row."""
+        return float(self.rows.total(lambda block: self.deviances(block).sum()))
+
     def objection(self, question: str) -> str | None:
-        """Why "profile", "f", "lrt", "rao" or "wald" does not suit this estimate, or None."""
-        if question != "wald" and self.weight_kind == "sampling":
+        """Why the question does not suit this estimate, or None.
+
+        It is a method ("profile", "f", "lrt", "rao" or "wald"), or what a call needs: "risks",
+        a p for each row, or "independence" of the rows.
+        """
+        if question == "independence" and self.groupings:
+            return "it takes the rows to be independent, and here those of one group are not"
+        if question in ("profile", "f", "lrt", "rao") and self.weight_kind == "sampling":
             return "it rests on the likelihood, and sampling weights give none"
         if question == "f" and self.t_df is None:
             return "the F test is for an estimated dispersion, as in overdispersion='quasi'"

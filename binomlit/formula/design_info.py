@@ -19,6 +19,7 @@ from binomlit.formula.changes import formula_changes
 from binomlit.formula.coding import Product
 from binomlit.formula.design import Design
 from binomlit.formula.expression import Use
+from binomlit.formula.groups import GroupDesign
 from binomlit.formula.model_frame import ModelFrame
 from binomlit.formula.screening import conform
 from binomlit.formula.transform import Transform, optional_columns
@@ -27,6 +28,7 @@ from binomlit.formula.transform import Transform, optional_columns
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FormulaDesignInfo(DesignInfo):
     design: Design
+    groups: Sequence[GroupDesign]
     offsets: Sequence[Transform]
     trials: Transform | None
     table: Table
@@ -72,7 +74,7 @@ class FormulaDesignInfo(DesignInfo):
         return [" × ".join(reversed(names)) for names in itertools.product(*reversed(by_part))]
 
     def variables(self, rows: Rows) -> pd.DataFrame:
-        series = {use.name: self._variable(use.name) for use in _uses(self.design.factors)}
+        series = {use.name: self._variable(use.name) for use in _uses(self._predictors)}
         return pd.DataFrame(series, index=pd.RangeIndex(rows.count), copy=False)
 
     def encode(self, new: Any) -> NewRows:
@@ -80,20 +82,26 @@ class FormulaDesignInfo(DesignInfo):
         table = Table(new)
         offsets = self.offsets if _has_all(table, self.offsets) else []
         trials = [self.trials] if self.trials and _has_all(table, [self.trials]) else []
-        with self._frame(table, [*self.design.factors, *offsets], self.missing) as frame:
+        with self._frame(table, [*self._predictors, *offsets], self.missing) as frame:
+            groupings = tuple(group.encode(frame) for group in self.groups)
             values = self.design.values(frame)
             offset = sum(_numbers(one, frame) for one in offsets) if offsets else None
         X = self.design.matrix(values, frame.count)
         check_design(X, self.names, frame.data_labels)
         counts = frame.data_labels.in_use(self._trials(trials[0], table)) if trials else None
         is_known = counts is not None and not np.isnan(counts).any()
-        return NewRows(X, offset, counts if is_known else None, frame.data_labels)  # type: ignore[arg-type]
+        return NewRows(X, offset, counts if is_known else None, frame.data_labels, groupings)  # type: ignore[arg-type]
 
     def column(self, name: str) -> Column:
         return self.table.column(name)
 
     def changes(self, rows: Rows) -> Iterator[Change]:
         return formula_changes(self.design, self.values, self.fitted, self.variables(rows), rows)
+
+    @property
+    def _predictors(self) -> list[Transform]:
+        designs = [self.design, *(group.design for group in self.groups)]
+        return [factor for design in designs for factor in design.factors]
 
     @contextmanager
     def _frame(

@@ -3,6 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from binomlit.fit import Fit
 from binomlit.formula.design import Design
 from binomlit.formula.design_info import FormulaDesignInfo
 from binomlit.formula.expression import Expression
+from binomlit.formula.groups import GroupDesign
 from binomlit.formula.model_frame import Counts, ModelFrame
 from binomlit.formula.parsing import parse
 from binomlit.formula.screening import screen
@@ -44,6 +46,8 @@ def glm(
         "successes ~ predictors", in formulaic's language. Text and categories are factors, and
         ``C(column)`` makes any column one. A name with spaces goes between backquotes. The
         response may also be ``I(status == "dead")`` or ``cbind(successes, failures)``.
+        ``strata(set)`` conditions on each set's total (chapter 16). ``(1 | g)``, ``(1 + x | g)``,
+        ``(1 | a) + (1 | b)`` and ``(1 | a/b)`` are random effects (chapter 17).
         It may use the caller's functions and constants, but takes its data from the table.
         A formula is Python code, so never run one that you do not trust; the table's names and
         values are never run.
@@ -129,30 +133,42 @@ def formula_model(
                 f"{one.label} uses no column of the table, which has {listing(table.names)}."
             )
     records = [response, *([totals] if totals else []), *offsets, *bound(weights)]
-    names = [use.name for one in [*records, *factors] for use in one.uses]
+    slopes = [bound(*term.factors) for term in parsed.groups]
+    predictors = [*factors, *(one for own in slopes for one in own)]
+    labels = [use for term in parsed.groups for use in term.uses]
+    names = [use.name for one in [*records, *predictors] for use in one.uses]
+    optional = optional_columns([*records, *predictors, *bound(*(use.name for use in labels))])
     with ModelFrame(
-        table, names, missing, optional=optional_columns([*records, *factors])
+        table, names + [use.name for use in labels], missing, optional=optional
     ) as frame:
         computed = [one for one in records if one.source is not None]
-        screen(frame, [use for one in [*computed, *factors] for use in one.uses])
+        screen(frame, [use for one in [*computed, *predictors] for use in one.uses] + labels)
         frame.require_rows()
         counts = _counts(frame, response, totals, offsets, weights)
         counted = _counted(counts) if totals or weights is not None else None
         if weight_kind == "frequency" and counts.weights is not None:
-            for factor in factors:
+            for factor in predictors:
                 factor.learn_from_repeats(frame, counts.weights * (counted is None or counted))
         design, values = Design.learn(parsed.terms, factors, frame, counted)
+        groups = [GroupDesign.learn(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
     frame.report_dropped()
+    groupings = tuple(group.fitted for group in groups)
+    if parsed.is_stratified:
+        design = replace(design, products=design.products[1:])
     if counted is not None and not (known := design.with_levels(values)).all():
         kept = np.flatnonzero(known)
         frame.keep(kept)
         values = [one[..., kept] for one in values]
+        groupings = tuple(one.take(kept) for one in groupings)
         counts = Counts._make(None if part is None else part[kept] for part in counts)
     design_info = FormulaDesignInfo(
         names=design.names(),
         data_labels=frame.data_labels,
         formula=formula,
+        groupings=groupings,
+        is_stratified=parsed.is_stratified,
         design=design,
+        groups=groups,
         offsets=offsets,
         trials=totals,
         table=table,

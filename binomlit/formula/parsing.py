@@ -3,6 +3,7 @@
 import ast
 import re
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from formulaic import Formula as TermAlgebra
@@ -10,13 +11,17 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from binomlit.errors import DataError
-from binomlit.formula.expression import Expression, dotted_name, hide, read_expression, reveal
+from binomlit.formula.expression import Expression, Use, dotted_name, hide, read_expression, reveal
 
 # Quoted text, which is left alone, or a backquoted name.
 _QUOTED = re.compile(r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `([^`]*)` """, re.VERBOSE)
 # In an outline: brackets that group terms, and a chain such as x.abs().round() or (a - b).dt.days.
 _GROUP = re.compile(r"(?<![\w)\]])\((_*)\)(?!\.)")
 _CHAIN = re.compile(r"[\w.]*(?:[(\[]_*[)\]])+(?:\.\w+(?:[(\[]_*[)\]])*)+")
+# In an outline: a term of the sum that is strata(...), or is wholly in brackets.
+_SUMMAND = re.compile(r"(?:^|(?<=\+))\s*(strata)?\((_*)\)\s*(?=[+-]|$)")
+# A column of labels, which C() says are all meant as they are spelt.
+_LABELS = re.compile(r"\s*(?:([\w.]+)|(?:C|factor|as_factor)\(\s*([\w.]+)\s*\))\s*")
 # Expanding a formula into more products than this takes seconds.
 MOST_PRODUCTS = 200_000
 
@@ -29,6 +34,14 @@ class Term(NamedTuple):
     scale: float = 1.0
 
 
+class GroupTerm(NamedTuple):
+    """(terms | columns): the terms' coefficients vary between the combinations of the columns."""
+
+    uses: tuple[Use, ...]
+    factors: tuple[Expression, ...] = ()
+    terms: tuple[Term, ...] = (Term("Intercept", ()),)
+
+
 class Formula(NamedTuple):
     response: Expression
     trials: Expression | None  # from cbind(successes, failures)
@@ -36,6 +49,8 @@ class Formula(NamedTuple):
     factors: tuple[Expression, ...]
     terms: tuple[Term, ...]
     mentioned: tuple[str, ...]  # the bare names on the right, even those that are taken away
+    groups: tuple[GroupTerm, ...]
+    is_stratified: bool  # whether the one group term is of strata, and not a random effect
 
 
 @lru_cache(maxsize=64)
@@ -49,9 +64,12 @@ def parse(text: str, columns: tuple[str, ...], reserved: tuple[str | None, ...] 
         raise DataError(f"A formula has the form 'successes ~ predictors'; got {text!r}.")
     try:
         response, trials = _response(hidden[:cut].strip(), columns)
-        taken = {*reserved, *(use.name for part in (response, trials) if part for use in part.uses)}
+        rest, groups, is_stratified = _group_terms(hidden[cut + 1 :], columns)
+        parts = [part for part in (response, trials, *groups) if part]
+        taken = {*reserved, *(use.name for part in parts for use in part.uses)}
         free = [hide(name) for name in columns if name not in taken]
-        return Formula(response, trials, *_predictors(_braced(hidden[cut + 1 :]), columns, free))
+        offsets, factors, terms, mentioned = _predictors(rest, columns, free)
+        return Formula(response, trials, offsets, factors, terms, mentioned, groups, is_stratified)
     except (FormulaicError, SyntaxError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
         raise DataError(
@@ -116,14 +134,59 @@ def _response(text: str, columns: tuple[str, ...]) -> tuple[Expression, Expressi
     return read_expression(successes, columns), read_expression(trials, columns)
 
 
-def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[Any, ...]:
-    """The fields of a `Formula` that come from its right-hand side."""
-    text, context = f"~ {text}", {"__formulaic_variables_available__": free}
-    tokens = list(DefaultFormulaParser().get_tokens(text))
-    if any(token.kind.value == "operator" and "|" in token.token for token in tokens):
+def _group_terms(text: str, columns: tuple[str, ...]) -> tuple[str, tuple[GroupTerm, ...], bool]:
+    """The right-hand side without its group terms; those terms; and whether they are strata."""
+    groups: list[GroupTerm] = []
+    strata: tuple[Use, ...] = ()
+    for summand in reversed(list(_SUMMAND.finditer(_outline(text)))):
+        inside = text[slice(*summand.span(2))]
+        bar = _outline(inside).find("|")
+        if summand[1]:
+            strata = _labels(inside, ",") + strata
+        elif bar >= 0:
+            groups[:0] = _random_terms(inside[:bar], inside[bar + 1 :], columns)
+        else:
+            continue
+        text = text[: summand.start()].removesuffix("+") + text[summand.end() :]
+    if strata and groups:
+        raise DataError("A formula can have strata() or random effects, but not both.")
+    # The strata stand in for the intercept, so factors are coded as they are beside one.
+    rest = text + " + 1" if strata or not text.strip() else text
+    return rest, (GroupTerm(strata),) if strata else tuple(groups), bool(strata)
+
+
+def _random_terms(left: str, right: str, columns: tuple[str, ...]) -> list[GroupTerm]:
+    """(1 | a/b) stands for (1 | a) + (1 | a:b)."""
+    if right.startswith("|"):
+        raise DataError("A group's intercept and slopes may always be correlated. Write '|' once.")
+    offsets, factors, terms, _ = _predictors(left, columns, [])
+    if offsets or not terms:
+        raise DataError("Before '|' come the terms that vary by group, as in (1 + x | g).")
+    nested = accumulate(_labels(part, ":") for part in right.split("/"))
+    return [GroupTerm(uses, factors, terms) for uses in nested]
+
+
+def _labels(text: str, separator: str) -> tuple[Use, ...]:
+    found = [_LABELS.fullmatch(part) for part in text.split(separator)]
+    if not all(found):
         raise DataError(
-            "A formula here has one part and no random effects, so it has no '|'. For grouped "
-            "rows see overdispersion= and fit.robust(cluster=)."
+            f"Groups are named by columns, as in strata(a, b), (1 | a), (1 | a:b) or (1 | a/b); "
+            f"got {reveal(text, quote=True).strip()!r}. Add the labels to the table as a column."
+        )
+    return tuple(
+        Use(reveal(one[1] or one[2]), "grouping" if one[1] else "declared") for one in found if one
+    )
+
+
+def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[Any, ...]:
+    """The offsets, factors, terms and mentioned names of a right-hand side."""
+    text, context = f"~ {_braced(text)}", {"__formulaic_variables_available__": free}
+    tokens = list(DefaultFormulaParser().get_tokens(text))
+    operators = "".join(token.token for token in tokens if token.kind.value == "operator")
+    if "|" in operators or any(token.token.startswith("strata(") for token in tokens):
+        raise DataError(
+            "A random effect or strata() is added as a term of its own, in brackets: "
+            "'y ~ x + (1 + x | g)' or 'y ~ x + strata(g)'."
         )
     tree: Any = DefaultFormulaParser().get_ast(text, context=context)
     _count_products(tree.args[0], len(free))

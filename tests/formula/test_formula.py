@@ -52,7 +52,7 @@ def test_habits_from_r_give_the_right_fit(habit, plain, options):
         ("y / m ~ x", "with trials="),
         ("y + alive ~ x", "cbind(successes, failures)"),
         ("cbind(y, alive) ~ x", "Leave out trials="),
-        ("y ~ x + (1 | a)", "no random effects"),
+        ("y ~ x + 1 | a", "a term of its own"),
         ("y ~ relevel(a, ref='a1')", "contr.treatment"),
         ("y ~ poly(x, 2, raw=TRUE)", "spells TRUE as True"),
         ("y ~ a:offset(x)", "a term of its own"),
