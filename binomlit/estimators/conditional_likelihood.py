@@ -1,0 +1,214 @@
+"""The likelihood of the counts given each stratum's total, under the logit link (chapter 16).
+
+It is the binomial likelihood over the probability of the total, and no stratum's intercept is left
+in that ratio. With one case to a stratum it has a closed form. Otherwise the probability of the
+total is read from its characteristic function, which takes at most 26 terms whatever the trials.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from binomlit.data.matrix import Dense, Floats, Indices, Mask
+from binomlit.data.rows import Block, Rows
+from binomlit.fitting.rank import Basis, find_basis
+from binomlit.likelihood.binomial import Point
+from binomlit.likelihood.mass import log_mass
+
+# exp(−37) is under the rounding error of a number near one.
+NEGLIGIBLE_LOG = 37.0
+# A batch this large stays in the cache, with its values at each frequency.
+BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalLikelihood:
+    """log P(counts | totals) as a function of the coefficients.
+
+    It holds the strata that have both outcomes, in order, each as differences from its first row.
+    """
+
+    block: Block
+    strata: Indices  # numbered from 0, in ascending order
+    positions: Indices  # of these rows among all those that were given
+    lengths: Floats  # of the columns before the differences, which sets their rounding error
+
+    @classmethod
+    def of(cls, block: Block, strata: Indices, positions: Indices, lengths: Floats) -> Self:
+        """From rows in any order, whose weights are already in the counts."""
+        varies = np.bincount(strata, block.successes) * np.bincount(strata, block.failures) > 0
+        kept = np.flatnonzero(varies[strata] & block.used)
+        kept = kept[np.argsort(strata[kept], kind="stable")]
+        is_first = np.diff(strata[kept], prepend=-1) > 0
+        block, strata = block.take(kept), np.cumsum(is_first, dtype=np.intp) - 1
+        X, first = block.X.dense(), np.flatnonzero(is_first)[strata]
+        offset = block.eta(np.zeros(X.shape[1]))
+        block = block._replace(X=Dense(X - X.take(first, axis=0)), offset=offset - offset[first])
+        return cls(block, strata, positions[kept], lengths)
+
+    def keep(self, chosen: Mask) -> Self:
+        """The likelihood of some rows, given their own totals."""
+        rows = np.flatnonzero(chosen)
+        return self.of(self.block.take(rows), self.strata[rows], self.positions[rows], self.lengths)
+
+    def with_columns(self, transform: Floats, origin: Floats | None = None) -> Self:
+        """The same likelihood as a function of θ, where β = origin + transform @ θ."""
+        offset = self.block.offset if origin is None else self.block.eta(origin)
+        block = self.block._replace(X=Dense(self.block.X.dense() @ transform), offset=offset)
+        return type(self)(block, self.strata, self.positions, self.lengths @ np.abs(transform))
+
+    def basis(self) -> Basis:
+        """Independent columns, judged by how they vary within strata."""
+        return find_basis(Rows.split(self.block), len(self.lengths))
+
+    @cached_property
+    def column_scale(self) -> Floats:
+        return self.block.X.column_scale()
+
+    def at(self, beta: Floats) -> Point:
+        """The value, the score and the information, summed over the strata."""
+        total = Point(0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta))))
+        with np.errstate(all="ignore"):
+            for batch in self._batches:
+                eta = np.tensordot(beta, batch.X, 1) + batch.offset
+                total += (one_case if batch.has_one_case else any_cases)(batch, eta)
+        return total
+
+    def relative_loglik(self, beta: Floats) -> float:
+        """The log-likelihood itself, since its terms are formed without cancellation."""
+        return float(self.at(beta).value)
+
+    @cached_property
+    def _batches(self) -> list["Batch"]:
+        return list(batches(self.block, self.strata))
+
+
+class Batch(NamedTuple):
+    """Strata side by side, on the last axis. Short ones are filled up with rows of no trials."""
+
+    X: Floats  # columns × rows × strata
+    successes: Floats
+    trials: Floats
+    offset: Floats
+    has_one_case: bool
+
+
+def batches(block: Block, strata: Indices) -> Iterator[Batch]:
+    """Strata of about one size together, with the rarer outcome of each counted as its cases."""
+    sizes, trials = np.bincount(strata), block.trials
+    successes, failures = np.bincount(strata, block.successes), np.bincount(strata, block.failures)
+    cases = np.where((successes > failures)[strata], block.failures, block.successes)
+    signs, is_single = np.where(successes > failures, -1, 1), np.minimum(successes, failures) == 1
+    shapes, starts = 2 * np.ceil(2 * np.log2(sizes)) + is_single, np.cumsum(sizes) - sizes
+    columns, offset = np.ascontiguousarray(block.X.dense().T), block.eta(np.zeros(block.X.shape[1]))
+    for shape in np.unique(shapes):
+        alike = np.flatnonzero(shapes == shape)
+        for some in np.array_split(alike, min(len(alike), 1 + sizes[alike].sum() // BATCH_ROWS)):
+            places = np.arange(sizes[some].max())[:, None]
+            is_real = places < sizes[some]
+            rows = starts[some] + places * is_real
+            yield Batch(
+                columns.take(rows, axis=1) * signs[some],
+                cases[rows] * is_real,
+                trials[rows] * is_real,
+                offset[rows] * signs[some],
+                is_single[some[0]],
+            )
+
+
+def one_case(batch: Batch, eta: Floats) -> Point:
+    """The case falls on a row with a probability in proportion to m exp(η)."""
+    eta = eta - eta.max(axis=0)
+    odds = batch.trials * np.exp(eta)
+    sums = odds.sum(axis=0)
+    value = np.vdot(batch.successes, eta) + np.log(_sum(batch.successes, batch.trials) / sums).sum()
+    X = _centred(batch.X, odds / sums)
+    return Point(value, np.tensordot(X, batch.successes), _gram(X, odds / sums))
+
+
+def any_cases(batch: Batch, eta: Floats) -> Point:
+    """P(total) is the mean over frequencies ω of Π (q + p exp(iω))^m exp(−iω total).
+
+    Each term is the generating function of independent rows with a complex p. So the moments given
+    the total are those of a mixture of such rows, with the terms as its weights.
+    """
+    y, m = batch.successes, batch.trials
+    eta = eta + _intercepts(y, m, eta)
+    value = log_mass(y, m - y, log_expit(eta), log_expit(-eta)).sum()
+    # Each row counts its own less likely outcome, whose probability keeps its digits.
+    signs, seen, p = np.where(eta > 0, -1, 1), np.where(eta > 0, m - y, y), expit(-np.abs(eta))
+    variances = m * p * (1 - p)
+    variance = variances.sum(axis=0)
+    X = signs * _centred(batch.X, variances / np.maximum(variance, 1e-300))
+
+    omega, weights = _frequencies(variance, m.sum(axis=0) - y.sum(axis=0))
+    versine, sine = 2 * np.sin(omega / 2)[:, None] ** 2, signs * np.sin(omega)[:, None]
+    factor = 1 - p * versine + 1j * p * sine  # frequencies × rows × strata
+    log_size = _sum(m, np.log1p(-2 * p * (1 - p) * versine)) / 2
+    phase = _sum(m, np.angle(factor)) - omega * _sum(signs, seen)
+    weights = weights * np.exp(log_size + 1j * phase)
+    probability = weights.real.sum(axis=0)
+    weights /= probability
+
+    tilted_q = (1 - p) / factor
+    tilted_mean = m * p * (1 - versine + 1j * sine) / factor
+    scores = np.einsum("jrs,krs->jks", X, seen - tilted_mean, optimize=True)
+    score = np.einsum("jks,ks->js", scores, weights).real
+    within = np.einsum("krs,krs,ks->rs", tilted_mean, tilted_q, weights).real
+    information = _gram(X, within) + _gram(scores - score[:, None], weights).real
+    return Point(value - np.log(probability).sum(), score.sum(axis=1), information)
+
+
+def _intercepts(successes: Floats, trials: Floats, eta: Floats) -> Floats:
+    """Those that make each total about its own mean, so that its probability is not small.
+
+    Any others would give the same ratio, with fewer correct digits. nan if none was found.
+    """
+    pooled = np.log(successes.sum(axis=0) / (trials - successes).sum(axis=0))
+    low, high = pooled - eta.max(axis=0), pooled - eta.min(axis=0)
+    alpha = pooled - _sum(trials, eta) / trials.sum(axis=0)
+    for _ in range(200):
+        p, q = expit(eta + alpha), expit(-eta - alpha)
+        gap, variance = _sum(successes, q) - _sum(trials - successes, p), _sum(trials, p * q)
+        is_near = np.abs(gap) <= 0.1 * np.minimum(variance, np.sqrt(variance)) + 1e-9
+        if is_near.all():
+            break
+        low, high = np.where(gap > 0, alpha, low), np.where(gap < 0, alpha, high)
+        newton = alpha + gap / variance
+        moved = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
+        alpha = np.where(is_near, alpha, moved)
+    return np.where(is_near, alpha, np.nan)
+
+
+def _frequencies(variance: Floats, controls: Floats) -> tuple[Floats, Floats]:
+    """The multiples of 2π/N that matter in each stratum, from 0 up, and their weights.
+
+    The mean over N frequencies is the probability that the total is the one seen, give or take a
+    multiple of N. No other is possible if N exceeds the controls, who outnumber the cases, and by
+    Bernstein's inequality none matters if N is some nine standard deviations. A term's size is at
+    most exp(−2 variance sin²(ω/2)), and that at −ω is its conjugate.
+    """
+    third = NEGLIGIBLE_LOG / 3
+    period = np.ceil(np.fmin(controls + 1, third + np.sqrt(third**2 + 6 * third * variance)))
+    highest = np.arcsin(np.sqrt(np.fmin(1, NEGLIGIBLE_LOG / 2 / variance)))
+    count = int(np.max(period * (highest / np.pi), where=variance >= 0, initial=0))
+    period, multiples = np.maximum(period, 2 * count + 1), np.arange(count + 1)[:, None]
+    return 2 * np.pi * multiples / period, np.where(multiples, 2, 1) / period
+
+
+def _sum(weights: Any, values: Any) -> Any:
+    """Over each stratum's rows."""
+    return np.einsum("rs,...rs->...s", weights, values)
+
+
+def _centred(X: Floats, shares: Floats) -> Floats:
+    return X - _sum(shares, X)[:, None]
+
+
+def _gram(X: Any, weights: Any) -> Any:
+    flat = X.reshape(len(X), weights.size)
+    return (flat * weights.ravel()) @ flat.T
