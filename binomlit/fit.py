@@ -278,7 +278,9 @@ class Fit:
         null_deviance = np.nan
         with suppress(FitError):  # under a floor or a ceiling, the null model may have no maximum
             null_deviance = self.null_deviance
-        measures = Measures(self.deviance, null_deviance, self.loglik, self.aic)
+        # With grouped rows the deviance has no distribution to be read against.
+        deviance = np.nan if self._estimate.groupings else self.deviance
+        measures = Measures(deviance, null_deviance, self.loglik, self.aic)
         return summarise(table, level, measures, uncertainty, self._design_info)
 
     def confint(self, level: float = 0.95, method: str | None = None) -> "pd.DataFrame":
@@ -355,6 +357,33 @@ class Fit:
 
         hypothesis = read_hypothesis(weights, value, self._design_info.names)
         return contrast_table(self._uncertainty, *hypothesis, level, method)
+
+    def exact(self, term: str, level: float = 0.95) -> "pd.DataFrame":
+        """Exact conditional limits and a test for one coefficient, in log odds (chapter 16).
+
+        They condition on the totals of any strata and on the other coefficients' sufficient
+        statistics, and so need the logit link and predictors with at most two decimals. They exist
+        under separation too. An enumeration of more than 10⁸ partial sums is refused.
+
+        Returns
+        -------
+        DataFrame
+            One row: the conditional `estimate`, central `lower` and `upper` limits, and twice the
+            smaller tail as `p_value`.
+
+        Examples
+        --------
+        >>> import binomlit as bl
+        >>> fit = bl.glm("cured ~ drug + strata(centre)", bl.datasets.load("cream"), "total")
+        >>> fit.exact("drug").round(3)
+              estimate  lower  upper  p_value
+        drug     0.756  0.129  1.406    0.016
+        """
+        from binomlit.inference.exact import exact
+
+        if self._sandwich is not None:
+            raise ValueError("Exact inference rests on the likelihood, so it has no robust form.")
+        return exact(self._checked, self._design_info.names, term, level)
 
     def joint_test(
         self, weights: Any, value: Any = 0.0, *, test: str | None = None

@@ -43,6 +43,7 @@ class Estimate:
 
     is_bias_reduced: ClassVar[bool] = False
     profile_name: ClassVar[str] = "profile likelihood"
+    separation_advice: ClassVar[str] = 'For finite estimates use method="firth".'
     variance_parameter_count: ClassVar[int] = 0  # of the parameters in θ, those that leave p alone
 
     description: str = "maximum likelihood"

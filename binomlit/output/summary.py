@@ -58,12 +58,12 @@ def _setting(estimate: Estimate) -> str:
 
 
 def _measures(measures: Measures, df_resid: int) -> str:
-    line = f"Deviance {measures.deviance:,.2f} on {df_resid:,} df"
+    deviance = f"Deviance {measures.deviance:,.2f} on {df_resid:,} df"
     if not np.isnan(measures.null_deviance):
-        line += f"; null deviance {measures.null_deviance:,.2f}"
-    if not np.isnan(measures.loglik):
-        line += f". Log-likelihood {measures.loglik:,.2f}; AIC {measures.aic:,.2f}"
-    return line.replace(" -", " −") + "."
+        deviance += f"; null deviance {measures.null_deviance:,.2f}"
+    loglik = f"Log-likelihood {measures.loglik:,.2f}; AIC {measures.aic:,.2f}"
+    parts = [(deviance, measures.deviance), (loglik, measures.loglik)]
+    return " ".join(f"{text}." for text, value in parts if not np.isnan(value)).replace(" -", " −")
 
 
 def _notes(estimate: Estimate, design_info: DesignInfo) -> Iterator[str]:
@@ -100,7 +100,7 @@ def _separation(estimate: Estimate, design_info: DesignInfo) -> str:
     )
     if estimate.is_bias_reduced:
         return f"{start} The finite values above owe their size to the adjusted score."
-    return f"{start} Any finite values are limits. method='firth' gives finite estimates."
+    return f"{start} Any finite values are limits. {estimate.separation_advice}"
 
 
 def _counted(count: float, noun: str) -> str:
