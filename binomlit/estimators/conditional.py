@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Sparse
 from binomlit.data.rows import Block, Rows
-from binomlit.errors import DataError, FitError
+from binomlit.errors import AliasWarning, DataError, FitError, warn
 from binomlit.estimators.conditional_likelihood import ConditionalLikelihood
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import ascent_step, conditioned_factor
 from binomlit.fitting.mle import _limits as limits
-from binomlit.fitting.newton import FEW_ITERATIONS, LAST_STEP, certified_factor, maximise
+from binomlit.fitting.newton import FEW_ITERATIONS, LAST_STEP, Maximum, certified_factor, maximise
 from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.decision import LOGIT, Separation, find_cone
 from binomlit.likelihood.binomial import Likelihood
+
+CONSTANT = (
+    "Constant within every stratum that has both outcomes: {}. The strata already allow for such a "
+    "term, so it has no coefficient, though its interaction with a term that varies has one."
+)
 
 
 def conditional(
@@ -38,26 +43,31 @@ def conditional(
             "first, pass counts with trials=. For the second, repeat the rows under new labels."
         )
     block = in_memory(rows)
-    X = block.X.dense()
-    lengths = np.sqrt(np.einsum("i,ij,ij->j", block.used, X, X))
+    lengths = np.linalg.norm(block.X.dense()[block.used], axis=0)
     whole = ConditionalLikelihood.of(block, strata.codes, np.arange(rows.count), lengths)
     if not len(whole.strata):
         raise DataError(
             f"No stratum of {strata.factor!r} has both a success and a failure, so the totals "
             "leave nothing to compare. Each matched set needs a label that all its rows share."
         )
+    if constant := ", ".join(np.compress(whole.column_scale == 0, names)):
+        warn(CONSTANT.format(constant), AliasWarning)
     maximum, separation = conditional_maximum(whole), None
+    overlap: Any = maximum.likelihood
     if maximum.cone is not None:
-        separated = np.setdiff1d(whole.positions, maximum.overlap.positions)
-        kind = "quasi-complete" if len(maximum.overlap.positions) else "complete"
-        separation = Separation(kind, _signs(maximum.cone, np.eye(len(names))), separated)
+        kind = "quasi-complete" if len(overlap.positions) else "complete"
+        separation = Separation(
+            kind,
+            _signs(maximum.cone, np.eye(len(names))),
+            np.setdiff1d(whole.positions, overlap.positions),
+        )
     return ConditionalEstimate(
         description="conditional maximum likelihood",
         likelihood_name="conditional",
         rows=rows,
         link=likelihood.link,
         groupings=(strata,),
-        criterion=maximum.criterion,
+        criterion=overlap,
         theta=maximum.theta,
         basis=maximum.basis,
         cov_factor=maximum.basis.transform @ maximum.cov_factor,
@@ -65,7 +75,7 @@ def conditional(
         separation=separation,
         likelihood=whole,
         cone=maximum.cone,
-        constant=tuple(np.compress(whole.column_scale == 0, names).tolist()),
+        constant=constant,
     )
 
 
@@ -73,42 +83,32 @@ def in_memory(rows: Rows) -> Block:
     """All the rows as one dense block, with any weights in the counts."""
     return Block(
         Dense(np.concatenate(list(rows.each(lambda block: block.X.dense())))),
-        *rows.column(lambda block: block.weigh(np.stack([block.successes, block.failures]))),
+        rows.column(lambda block: block.weigh(block.successes)),
+        rows.column(lambda block: block.weigh(block.failures)),
         rows.column(lambda block: block.eta(np.zeros(block.X.shape[1]))),
     )
 
 
-class ConditionalMaximum(NamedTuple):
-    """The highest point of a conditional likelihood, or its limit under separation."""
-
-    overlap: ConditionalLikelihood  # of the rows that are not separated, as a function of β
-    criterion: ConditionalLikelihood  # the same, as a function of θ
-    basis: Basis
-    theta: Floats
-    cov_factor: Floats  # of the covariance of θ
-    iterations: int
-    cone: Any = None
-
-
 def conditional_maximum(
     likelihood: ConditionalLikelihood, may_be_separated: bool = True
-) -> ConditionalMaximum:
+) -> Maximum:
     """The steps of an ordinary fit: rank, start, Newton, and the proof that the maximum exists."""
     basis = likelihood.basis()
-    criterion = likelihood if basis.is_plain else likelihood.with_columns(basis.transform)
+    criterion: Any = likelihood if basis.is_plain else likelihood.with_columns(basis.transform)
     # Start where the columns cancel as much of the offset as they can.
     X, offset = criterion.block.X, criterion.block.offset
-    start = -ascent_step(X.gram(np.ones(X.shape[0])), X.transpose_times(offset))  # type: ignore[arg-type]
+    start = -ascent_step(X.gram(np.ones(X.shape[0])), X.transpose_times(offset))
     theta, point, converged, iterations = maximise(criterion, start, FEW_ITERATIONS, LAST_STEP)
     term_scale = likelihood.column_scale @ np.abs(basis.transform)
     factor, is_proved = certified_factor(point, criterion.column_scale, term_scale)
     if converged and is_proved:
-        return ConditionalMaximum(likelihood, criterion, basis, theta, factor, iterations)
+        return Maximum(criterion, basis, theta, factor, iterations)
 
     if may_be_separated and (separation := _recession_cone(likelihood, basis)):
         limit = conditional_maximum(likelihood.keep(separation[1]), may_be_separated=False)
-        basis = basis._replace(transform=limit.basis.transform)
-        return limit._replace(basis=basis, cone=separation[0])
+        return limit._replace(
+            basis=basis._replace(transform=limit.basis.transform), cone=separation[0]
+        )
 
     # The maximum exists. Go on, in columns that the information so far makes orthogonal.
     for _ in range(10):
@@ -118,7 +118,7 @@ def conditional_maximum(
             iterations + more,
         )
         if converged and is_conditioned:
-            return ConditionalMaximum(likelihood, criterion, basis, theta, factor, iterations)
+            return Maximum(criterion, basis, theta, factor, iterations)
         if np.isfinite(factor).all():
             change = factor / factor.diagonal()
             basis = basis._replace(transform=basis.transform @ change)
@@ -144,8 +144,7 @@ def _recession_cone(likelihood: ConditionalLikelihood, basis: Basis) -> tuple[An
     member = sparse.csr_array((np.ones(len(strata)), (np.arange(len(strata)), strata)))
     pairs = (member.T @ (block.successes > 0)) * (member.T @ (block.failures > 0))
     # One more intercept costs about as much as five pairs for each that there is already.
-    rank_by_size = np.argsort(np.argsort(-pairs))
-    is_large = pairs > 5 * (member.sum(axis=0) + rank_by_size)
+    is_large = pairs > 5 * (member.sum(axis=0) + np.argsort(np.argsort(-pairs)))
     own, small = np.flatnonzero(is_large[strata]), member[:, ~is_large]
     cases, controls = (small * (count > 0)[:, None] for count in (block.successes, block.failures))
     case, control = (cases @ controls.T).nonzero()
@@ -175,9 +174,11 @@ def _signs(cone: Any, contrasts: Floats) -> Floats:
 class ConditionalEstimate(Estimate):
     """Under separation, `theta`, `criterion` and `cov_factor` are of the rows that overlap."""
 
+    separation_advice = "For exact limits use fit.exact(term)."
+
     likelihood: ConditionalLikelihood  # of every row, as a function of β
     cone: Any
-    constant: tuple[str, ...]  # the columns that vary within no informative stratum
+    constant: str  # the names of the columns that vary within no informative stratum
 
     @property
     def parameter_count(self) -> int:
@@ -215,50 +216,41 @@ class ConditionalEstimate(Estimate):
     def notes(self, number: Callable[[float], str]) -> Iterator[str]:
         (strata,), kept = self.groupings, self.likelihood
         count = len(np.unique(strata.codes[self.rows.column(lambda block: block.used)]))
-        varied = len(np.unique(kept.strata[kept.block.X.dense().any(axis=1)]))
-        alike, uniform = kept.strata[-1] + 1 - varied, count - kept.strata[-1] - 1
+        mixed, varied = kept.strata[-1] + 1, len(kept.informative_strata())
         yield f"Conditional on the totals of {strata.factor}. Strata: {count:,}." + (
-            f" Carrying no information: {uniform:,} with only one outcome, and {alike:,} whose "
+            f" Carrying no information: {count - mixed:,} with only one outcome, and "
+            f"{mixed - varied:,} whose "
             "rows have the same predictors."
         ) * (varied < count)
         if self.constant:
-            yield self.constant_note()
-
-    def constant_note(self) -> str:
-        return (
-            f"Constant within every stratum that has both outcomes: {', '.join(self.constant)}. "
-            "The strata already allow for such a term, so it has no coefficient, though its "
-            "interaction with a term that varies has one."
-        )
+            yield CONSTANT.format(self.constant)
 
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The least upper bound of ℓ subject to contrasts @ β = values."""
         # A hypothesis about finite coefficients alone leaves the separated rows separated.
         if np.isfinite(self.coef[contrasts.any(axis=0)]).all():
             within = Restricted(self.criterion, contrasts @ self.basis.transform, values)
-            start = self.theta if start is None else start
-            theta, point, converged, _ = within.maximise(start, FEW_ITERATIONS)
+            theta, point, converged, _ = within.maximise(
+                self.theta if start is None else start, FEW_ITERATIONS
+            )
             if converged:
                 return Refit(self.basis.transform @ theta, point.value, theta)
         beta, maximum = self._maximum_under(contrasts, values)
-        return Refit(beta, maximum.criterion.relative_loglik(maximum.theta), None)
+        return Refit(beta, maximum.relative_loglik, None)
 
     def score_statistic(self, contrasts: Floats, values: Floats) -> float:
         """U'𝓘⁻¹U at the best fit that meets the hypothesis, from the rows that overlap there."""
         beta, maximum = self._maximum_under(contrasts, values)
-        overlap = self.likelihood.keep(
-            np.isin(self.likelihood.positions, maximum.overlap.positions)
-        )
+        tied: Any = maximum.likelihood
+        overlap = self.likelihood.keep(np.isin(self.likelihood.positions, tied.positions))
         transform = overlap.basis().transform
         point = overlap.with_columns(transform, beta).at(np.zeros(transform.shape[1]))
         return float(point.score @ ascent_step(point.information, point.score))
 
-    def _maximum_under(
-        self, contrasts: Floats, values: Floats
-    ) -> tuple[Floats, ConditionalMaximum]:
+    def _maximum_under(self, contrasts: Floats, values: Floats) -> tuple[Floats, Maximum]:
         """The hypothesis as a model of its own, and the finite part of its coefficients."""
         kept = np.delete(np.eye(contrasts.shape[1]), self.basis.aliased, axis=1)
         within = Restricted(self.likelihood.with_columns(kept), contrasts @ kept, values)
         smaller = self.likelihood.with_columns(kept @ within.directions, kept @ within.origin)
         maximum = conditional_maximum(smaller)
-        return kept @ within.theta(maximum.basis.transform @ maximum.theta), maximum
+        return kept @ within.theta(maximum.beta), maximum

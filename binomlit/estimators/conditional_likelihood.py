@@ -52,14 +52,18 @@ class ConditionalLikelihood:
 
     def keep(self, chosen: Mask) -> Self:
         """The likelihood of some rows, given their own totals."""
-        rows = np.flatnonzero(chosen)
-        return self.of(self.block.take(rows), self.strata[rows], self.positions[rows], self.lengths)
+        block = self.block.take(np.flatnonzero(chosen))
+        return self.of(block, self.strata[chosen], self.positions[chosen], self.lengths)
 
     def with_columns(self, transform: Floats, origin: Floats | None = None) -> Self:
         """The same likelihood as a function of θ, where β = origin + transform @ θ."""
         offset = self.block.offset if origin is None else self.block.eta(origin)
         block = self.block._replace(X=Dense(self.block.X.dense() @ transform), offset=offset)
         return type(self)(block, self.strata, self.positions, self.lengths @ np.abs(transform))
+
+    def informative_strata(self) -> Indices:
+        """Those whose rows differ. The others add only a constant."""
+        return np.unique(self.strata[self.block.X.dense().any(axis=1)])
 
     def basis(self) -> Basis:
         """Independent columns, judged by how they vary within strata."""
@@ -69,13 +73,13 @@ class ConditionalLikelihood:
     def column_scale(self) -> Floats:
         return self.block.X.column_scale()
 
+    @np.errstate(all="ignore")
     def at(self, beta: Floats) -> Point:
         """The value, the score and the information, summed over the strata."""
         total = Point(0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta))))
-        with np.errstate(all="ignore"):
-            for batch in self._batches:
-                eta = np.tensordot(beta, batch.X, 1) + batch.offset
-                total += (one_case if batch.has_one_case else any_cases)(batch, eta)
+        for batch in self._batches:
+            eta = np.tensordot(beta, batch.X, 1) + batch.offset
+            total += (one_case if batch.has_one_case else any_cases)(batch, eta)
         return total
 
     def relative_loglik(self, beta: Floats) -> float:
@@ -154,8 +158,7 @@ def any_cases(batch: Batch, eta: Floats) -> Point:
     probability = weights.real.sum(axis=0)
     weights /= probability
 
-    tilted_q = (1 - p) / factor
-    tilted_mean = m * p * (1 - versine + 1j * sine) / factor
+    tilted_mean, tilted_q = m * p * (1 - versine + 1j * sine) / factor, (1 - p) / factor
     scores = np.einsum("jrs,krs->jks", X, seen - tilted_mean, optimize=True)
     score = np.einsum("jks,ks->js", scores, weights).real
     within = np.einsum("krs,krs,ks->rs", tilted_mean, tilted_q, weights).real
@@ -210,5 +213,4 @@ def _centred(X: Floats, shares: Floats) -> Floats:
 
 
 def _gram(X: Any, weights: Any) -> Any:
-    flat = X.reshape(len(X), weights.size)
-    return (flat * weights.ravel()) @ flat.T
+    return np.tensordot(X * weights, X, ((1, 2), (1, 2)))

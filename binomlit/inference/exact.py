@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import gammaln, softmax
 
-from binomlit.data.matrix import Floats, Indices
+from binomlit.data.matrix import Floats, Indices, Mask
 from binomlit.data.rows import Block
 from binomlit.errors import DataError, FitError
 from binomlit.estimators.conditional import ConditionalEstimate, in_memory
@@ -37,15 +37,14 @@ def exact(estimate: Estimate, names: Sequence[str], term: str, level: float) -> 
     block, strata = _rows_of(estimate)
     kept = np.delete(np.arange(len(names)), estimate.basis.aliased)
     X, units = _in_whole_units(block.X.dense()[:, kept], np.take(names, kept).tolist())
-    place = np.searchsorted(kept, column)
-    excess, log_weights = distribution(X, block, strata, int(place))
+    excess, log_weights = distribution(X, block, strata, kept == column)
 
     def probabilities(beta: float) -> Floats:
         return softmax(log_weights + beta * excess)
 
     def root(function: Callable[[float], Any]) -> float:
         far = np.ptp(log_weights) + 100  # past this, one end has all the probability
-        return brentq(function, -far, far, xtol=1e-14, maxiter=500) / units[place]
+        return brentq(function, -far, far, xtol=1e-14, maxiter=500) / units[kept == column].item()
 
     lower, upper, centre = -np.inf, np.inf, np.nan
     if excess.min() < 0:
@@ -55,8 +54,9 @@ def exact(estimate: Estimate, names: Sequence[str], term: str, level: float) -> 
         upper = root(lambda beta: probabilities(beta) @ (excess <= 0) - tail)
         centre = root(lambda beta: probabilities(beta) @ excess) if excess.min() < 0 else -np.inf
     p_value = min(1.0, 2 * min(probabilities(0.0) @ side for side in (excess >= 0, excess <= 0)))
-    columns = ["estimate", "lower", "upper", "p_value"]
-    table = pd.DataFrame([[centre, lower, upper, p_value]], [names[column]], columns)
+    table = pd.DataFrame(
+        {"estimate": centre, "lower": lower, "upper": upper, "p_value": p_value}, [names[column]]
+    )
     table.attrs["method"] = "exact conditional"
     return table
 
@@ -79,7 +79,7 @@ def _rows_of(estimate: Estimate) -> tuple[Block, Indices | None]:
     """The rows that count and their strata, if the model is one that conditioning suits."""
     if isinstance(estimate, ConditionalEstimate):
         whole = estimate.likelihood
-        varied = whole.keep(np.isin(whole.strata, whole.strata[whole.block.X.dense().any(axis=1)]))
+        varied = whole.keep(np.isin(whole.strata, whole.informative_strata()))
         return varied.block, varied.strata
     if not estimate.link.canonical:
         raise ValueError(
@@ -105,10 +105,9 @@ def _in_whole_units(X: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
     """Each column as whole multiples of its own largest unit, and those units."""
     hundredths = np.rint(100 * X)
     is_whole = (np.abs(100 * X - hundredths) < 1e-7 + 1e-15 * np.abs(hundredths)) & (abs(X) < 1e9)
-    is_seen = hundredths.any(axis=0)
-    for j in np.flatnonzero(~(is_whole.all(axis=0) & is_seen))[:1]:
+    for j in np.flatnonzero(~(is_whole.all(axis=0) & hundredths.any(axis=0)))[:1]:
         raise DataError(
-            f"exact() needs predictors that are whole numbers under 10⁹, or have at most two "
+            "exact() needs predictors that are whole numbers under 10⁹, or have at most two "
             f"decimals, since it counts the outcomes that give the same sums. {names[j]!r} does "
             "not. Round or rescale it, or use the profile limits of confint()."
         )
@@ -117,7 +116,7 @@ def _in_whole_units(X: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
 
 
 def distribution(
-    X: Floats, block: Block, strata: Indices | None, column: int
+    X: Floats, block: Block, strata: Indices | None, is_own: Mask
 ) -> tuple[Floats, Floats]:
     """The values that T can take, less the one seen, and the logs of their weights at β = 0.
 
@@ -133,7 +132,7 @@ def distribution(
         axis=0,
         return_inverse=True,
     )
-    groups, offset, own = distinct[:, 0], distinct[:, -1], int(np.argmax(order == column))
+    groups, offset, own = distinct[:, 0], distinct[:, -1], is_own[order].argmax()
     X = np.column_stack([distinct[:, 1:-1], np.full(len(distinct), strata is not None)])
     y, m = (np.bincount(places, one).astype(float) for one in (block.successes, block.trials))
     work = SUMS_PER_ROW * len(X) * (1 + X.shape[1] / 10)
@@ -163,7 +162,7 @@ def distribution(
     return sums[own], log_weights
 
 
-def _open_range(X: Floats, y: Floats, m: Floats, strata: Floats) -> Floats:
+def _open_range(X: Floats, y: Floats, m: Floats, strata: Any) -> Floats:
     """After each row, the least and the greatest partial sums that the later rows could cancel."""
     ends = np.sort([X * y[:, None], X * (y - m)[:, None]], axis=0).cumsum(axis=1)
     ranges = ends[:, -1:] - ends
