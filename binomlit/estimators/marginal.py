@@ -1,0 +1,144 @@
+"""A marginal likelihood, whichever way it is integrated, and the search for its maximum (ch. 17).
+
+The effects of a group are b = L u, for a standard normal u. The parameters θ are the coefficients
+and then the free entries of L. Their signs are free too, so no variance needs a constraint, and
+an sd of zero is an ordinary maximum.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from binomlit.data.matrix import Floats, Indices
+from binomlit.errors import FitError
+from binomlit.fitting.constrained import Restricted
+from binomlit.fitting.information import ascent_step
+from binomlit.fitting.newton import OptimiserResult, maximise
+from binomlit.likelihood.binomial import Point
+from binomlit.likelihood.links import Link, LinkTerms
+
+# In standard errors. The information is from before the last step, and is good to about its size.
+LAST_STEP = 2e-4
+# Between two chances to refine the integral, Newton's method takes at most this many steps.
+STEPS_PER_ROUND, MOST_ROUNDS = 4, 40
+# Beyond this η a row's probability is 0 or 1, and the terms of the cloglog link would overflow.
+LARGEST_ETA = 300.0
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """The rows that count, with their weights in the counts. Each term of L has a column of Z."""
+
+    X: Floats
+    Z: Floats
+    successes: Floats
+    failures: Floats
+    offset: Floats
+    link: Link
+    codes: list[Indices]  # for each term, the group of each row
+    sizes: list[int]  # for each term, how many groups there are
+    entries: tuple[Indices, ...]  # the rows and the columns of L's free entries
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and L."""
+        width, L = self.X.shape[1], np.zeros((len(self.sizes), len(self.sizes)))
+        L[self.entries] = theta[width:]
+        return theta[:width], L
+
+    def terms(self, eta: Floats) -> LinkTerms:
+        return self.link.terms(eta.clip(-LARGEST_ETA, LARGEST_ETA))
+
+
+class Marginal(ABC):
+    """The marginal log-likelihood of θ, without the binomial coefficients.
+
+    It remembers the modes at the last θ, to start from them at the next. So each search works on
+    a `copy`, and no answer depends on what was asked before.
+    """
+
+    error = 0.0  # how far the last value may be from the function that is meant
+
+    def __init__(self, rows: GroupedRows) -> None:
+        self.rows = rows
+        columns = np.hstack([rows.X, rows.Z[:, rows.entries[0]]])
+        self.column_scale = np.abs(columns.T, order="C").max(axis=1)
+
+    @abstractmethod
+    def at(self, theta: Floats, /) -> Point:
+        """The value, the score and the information."""
+
+    @abstractmethod
+    def copy(self) -> Self:
+        """The same function, with a memory of its own."""
+
+    @abstractmethod
+    def modes(self, theta: Floats) -> list[Floats]:
+        """For each term, the mode of each group's effect given the data."""
+
+    @abstractmethod
+    def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
+        """Of z'b given the data, from the curvature at the modes, for rows in any of the groups."""
+
+    def refine(self) -> bool:
+        """Integrate more finely from now on, if the last value needed it. Says whether it did."""
+        return False
+
+    def observed_information(self, maximum: OptimiserResult) -> Floats:
+        """At a maximum that was found without constraints."""
+        return maximum.point.information
+
+    def relative_loglik(self, theta: Floats, /) -> float:
+        """The value, to full accuracy."""
+        own = self.copy()
+        value = own.at(theta).value
+        while own.refine():
+            value = own.at(theta).value
+        return float(value)
+
+    def maximum(
+        self, start: Floats, constraints: Floats | None = None, values: Floats | None = None
+    ) -> OptimiserResult:
+        """Subject to constraints @ θ = values. The integral is refined as the search closes in."""
+        if constraints is None or values is None:
+            constraints, values = np.zeros((0, len(start))), np.zeros(0)
+        within = Restricted(self, constraints, values)
+        free, tolerance, iterations = start[within.free], 0.1, 0
+        for _ in range(MOST_ROUNDS):
+            guarded = Guarded(self, within)
+            free, point, converged, steps = maximise(guarded, free, STEPS_PER_ROUND, tolerance)
+            iterations += steps + 1
+            if not np.isfinite(point.value):
+                break
+            gain = point.score @ ascent_step(point.information, point.score) / 2
+            if not self.refine() and converged and gain < LAST_STEP**2 / 2:
+                point.value += gain - guarded.credit
+                return OptimiserResult(within.theta(free), point, True, iterations)
+            tolerance = max(tolerance / 3, 1e-5) if converged else tolerance
+        raise FitError(
+            "No maximum of the marginal likelihood was reached. Look for extreme values in the "
+            "columns and the offset, or fit fewer random effects."
+        )
+
+
+class Guarded:
+    """A marginal likelihood under constraints, with two precautions for Newton's method."""
+
+    def __init__(self, marginal: Marginal, within: Restricted) -> None:
+        self.marginal, self.within, self.column_scale = marginal, within, within.column_scale
+        self.errors: list[float] = []
+        self.credit = 0.0
+
+    def at(self, free: Floats) -> Point:
+        point, width = self.within.at(free), self.marginal.rows.X.shape[1]
+        # The line search must not refuse a step over a loss that may be the integral's error.
+        self.credit += 2 * min(self.errors, default=0.0)
+        self.errors.append(self.marginal.error)
+        # ℓ has an inflection in each sd, where Newton's step is wild. L may move by half its size.
+        step = self.within.directions[width:] @ ascent_step(point.information, point.score)
+        longest = max(np.linalg.norm(self.within.theta(free)[width:]) / 2, 0.2)
+        damping = max(np.linalg.norm(step) / longest, 1.0)
+        return replace(
+            point, value=point.value + self.credit, information=damping * point.information
+        )

@@ -1,0 +1,377 @@
+"""Random effects: the binomial mixed model, by maximum marginal likelihood (chapter 17)."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from binomlit.data.grouping import Grouping
+from binomlit.data.matrix import Floats, Indices
+from binomlit.data.rows import Block, Rows
+from binomlit.errors import DataError, FitError, NoMaximumError
+from binomlit.estimators.laplace import Laplace
+from binomlit.estimators.marginal import GroupedRows, Marginal
+from binomlit.estimators.quadrature import Quadrature
+from binomlit.fitting.estimate import Estimate, Refit
+from binomlit.fitting.information import conditioned_factor, inverse_factor
+from binomlit.fitting.mle import MLEstimate, maximum_likelihood
+from binomlit.likelihood.binomial import Likelihood
+from binomlit.likelihood.mass import log_mass, saturated_log_mass
+
+# The most terms that may vary with one factor, and the most entries in the design.
+MOST_TERMS, MOST_ENTRIES = 4, 200_000_000
+# In standard errors. An entry of L that is smaller than this is zero.
+NEGLIGIBLE = 1e-3
+# An sd of zero is always stationary, so no search starts with a smaller one than this.
+SMALLEST_START = 0.2
+# With fewer groups than this, intervals for what varies between groups are too narrow.
+FEW_GROUPS = 30
+
+
+def mixed(
+    rows: Rows, likelihood: Likelihood, groupings: Sequence[Grouping], names: Sequence[str]
+) -> "MixedEstimate":
+    """The maximum of the true integral for one grouping factor, and of Laplace's for several."""
+    if not likelihood.link.has_one_maximum:
+        raise ValueError(
+            f"Under the {likelihood.link.name} link a random effect is not supported: the integral "
+            "needs a probability at every η, and one mode for each group. Use the logit, probit, "
+            "cloglog or loglog link."
+        )
+    fixed = maximum_likelihood(rows, likelihood)
+    grouped, transform = _grouped_rows(fixed, groupings)
+    if fixed.separation is not None:
+        terms = ", ".join(repr(names[j]) for j in np.flatnonzero(fixed.separation.direction)[:12])
+        raise NoMaximumError(
+            f"The data are separated, so whatever the random effects, no finite estimate exists "
+            f"for {terms}. Merge or leave out the levels that have one outcome only, or give "
+            "their factor a random effect in place of a fixed one."
+        )
+    is_exact = len({one.factor for one in groupings}) == 1
+    criterion = Quadrature(grouped) if is_exact else Laplace(grouped)
+    # Coefficients given the group are larger than those that ignore it.
+    identity = np.equal(*grouped.entries) / math.sqrt(len(transform))
+    best = criterion.maximum(np.append(1.15 * fixed.theta, identity))
+    if best.point.value < fixed.criterion.at(fixed.theta).value - 1e-4:
+        # Groups of very different sizes can give a second maximum, lower than that at zero.
+        best = criterion.maximum(np.append(fixed.theta, 0 * identity))
+    theta, factor = _settled(criterion, best.theta, criterion.observed_information(best))
+    estimate = fixed.recast(
+        MixedEstimate,
+        description="maximum marginal likelihood, by "
+        + ("adaptive quadrature" if is_exact else "Laplace's approximation"),
+        likelihood_name="full" if is_exact else "Laplace",
+        groupings=tuple(groupings),
+        criterion=criterion,
+        theta=theta,
+        theta_cov_factor=factor,
+        cov_factor=fixed.basis.transform @ factor[: len(fixed.theta)],
+        iterations=best.iterations,
+        maximum=float(best.point.value),
+        term_transform=transform,
+    )
+    return estimate if is_exact else _with_laplace_error(estimate, names)
+
+
+def _grouped_rows(fixed: MLEstimate, groupings: Sequence[Grouping]) -> tuple[GroupedRows, Floats]:
+    """The rows with orthonormal columns Z T in place of Z, and T."""
+    rows, transform = fixed.rows, fixed.basis.transform
+    if rows.count * transform.shape[1] > MOST_ENTRIES:
+        raise DataError(
+            f"With random effects the design may have {MOST_ENTRIES:,} entries, and this one has "
+            f"{rows.count:,} rows of {transform.shape[1]:,}. Make a large factor random too."
+        )
+
+    def of_block(block: Block) -> Floats:
+        ones = np.ones(len(block.failures))
+        counts = block.weigh(np.array([block.successes, block.failures, ones]))
+        return np.vstack([counts, block.eta(0 * fixed.beta), block.X.times(transform.T)])
+
+    table = rows.column(of_block)
+    used = np.flatnonzero(table[0] + table[1])
+    table, groupings = table.take(used, axis=1), [one.take(used) for one in groupings]
+    if (fractional := np.flatnonzero(table[2] % 1)).size:
+        raise DataError(
+            "With random effects a weight must be a whole number, which repeats its row within its "
+            f"group, but row {used[fractional[0]]} has {table[2, fractional[0]]:g}.",
+            int(used[fractional[0]]),
+        )
+    _check_groupings(groupings, *table[:2])
+    T = block_diag(*map(_orthonormalising, groupings))
+    grouped = GroupedRows(
+        X=np.ascontiguousarray(table[4:].T),
+        Z=np.hstack([one.Z for one in groupings]) @ T,
+        successes=table[0],
+        failures=table[1],
+        offset=table[3],
+        link=fixed.link,
+        codes=[one.codes for one in groupings for _ in one.terms],
+        sizes=[len(one.levels) for one in groupings for _ in one.terms],
+        entries=np.nonzero(block_diag(*(np.tri(len(one.terms)) for one in groupings))),
+    )
+    return grouped, T
+
+
+def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures: Floats) -> None:
+    """Refuse what is not supported, and variances that these data cannot measure."""
+    if len({one.factor for one in groupings}) > 1:
+        if any(one.Z.shape[1] > 1 or (one.Z != 1).any() for one in groupings):
+            raise ValueError(
+                "With several grouping factors, each may have a random intercept only, as in "
+                "(1 | a) + (1 | b). For random slopes, keep one factor."
+            )
+        for one, other in combinations(groupings, 2):
+            if _is_within(one, other) and _is_within(other, one):
+                raise DataError(
+                    f"{one.factor!r} and {other.factor!r} put the rows into the same groups, so "
+                    "their variances cannot be told apart. Keep one of them."
+                )
+    elif (count := sum(len(one.terms) for one in groupings)) > MOST_TERMS:
+        raise ValueError(
+            f"{count} terms vary with {groupings[0].factor!r}, and the limit is {MOST_TERMS}: the "
+            "work of the integral multiplies with each."
+        )
+    for one in groupings:
+        y, f = np.bincount(one.codes, successes), np.bincount(one.codes, failures)
+        if np.count_nonzero(y + f) < 2:
+            raise DataError(
+                f"{one.factor!r} has one group only, so its variance cannot be estimated. Leave "
+                "out its random effect."
+            )
+        if (y + f).max() <= 1:
+            raise DataError(
+                f"Each group of {one.factor!r} is a single trial, whose mean fixes its variance, "
+                "so a random effect cannot be estimated. Leave it out."
+            )
+        if not (y * f).any():
+            raise NoMaximumError(
+                f"No group of {one.factor!r} has both successes and failures, so the likelihood "
+                "rises as its sd tends to infinity. Fit one 0/1 row for each group."
+            )
+
+
+def _is_within(inner: Grouping, outer: Grouping) -> bool:
+    """Whether each group of the first lies in one group of the second."""
+    home = np.zeros(len(inner.levels), np.intp)
+    home[inner.codes] = outer.codes
+    return np.array_equal(home[inner.codes], outer.codes)
+
+
+def _known(groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
+    """For each random term, the rows' groups and a column of Z, which is zero in a new group."""
+    codes = [np.maximum(one.codes, 0) for one in groupings for _ in one.terms]
+    return codes, np.hstack([one.Z * (one.codes >= 0)[:, None] for one in groupings])
+
+
+def _orthonormalising(grouping: Grouping) -> Floats:
+    """The T for which Z T has orthogonal columns of mean square one, whatever the units of Z."""
+    Z = grouping.Z
+    triangle = np.linalg.qr(Z).R
+    own = np.abs(triangle.diagonal())
+    if len(own) < Z.shape[1] or (own <= 1e-10 * np.linalg.norm(triangle, axis=0)).any():
+        raise DataError(
+            f"Of the terms that vary with {grouping.factor!r} ({', '.join(grouping.terms)}), one "
+            "is zero or a combination of the others. Leave it out."
+        )
+    return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None]) * math.sqrt(len(Z))
+
+
+def _settled(criterion: Marginal, theta: Floats, information: Floats) -> tuple[Floats, Floats]:
+    """θ with exact zeros in L where it has reached them, and the factor of its covariance.
+
+    ℓ is even in each column of L. So a column of zeros is uncorrelated with the other parameters,
+    and drops out of the information.
+    """
+    width, columns = criterion.rows.X.shape[1], criterion.rows.entries[1]
+    sizes = np.abs(theta[width:]) * np.sqrt(np.abs(information.diagonal()[width:]))
+    is_free = np.append(np.ones(width, bool), np.bincount(columns, sizes)[columns] > NEGLIGIBLE)
+    inner = inverse_factor(information[np.ix_(is_free, is_free)])
+    if inner is None or not conditioned_factor(inner[width:] @ inner[width:].T)[1]:
+        raise FitError(
+            "The data do not determine all the variances and correlations of the random effects. "
+            "A slope needs a predictor that varies within groups. Fit fewer random terms."
+        )
+    factor = np.zeros((len(theta), len(inner)))
+    factor[is_free] = inner
+    return np.where(is_free, theta, 0.0), factor
+
+
+def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "MixedEstimate":
+    """Fit each factor alone in both ways, with the other factors' effects held as an offset."""
+    rows, transform = estimate.criterion.rows, estimate.basis.transform
+    beta, L = rows.split(estimate.theta)
+    effects = [modes[codes] for modes, codes in zip(estimate.modes, rows.codes)]
+    shift, errors = np.zeros(len(transform)), np.linalg.norm(estimate.cov_factor, axis=1)
+    for j in np.flatnonzero(L.diagonal()):
+        alone = replace(
+            rows,
+            Z=rows.Z[:, [j]],
+            offset=rows.offset + sum(effects) - effects[j],
+            codes=[rows.codes[j]],
+            sizes=[rows.sizes[j]],
+            entries=np.tril_indices(1),
+        )
+        start = np.append(beta, L[j, j])
+        exact, rough = (kind(alone).maximum(start).theta[:-1] for kind in (Quadrature, Laplace))
+        shift += transform @ (exact - rough)
+    shares = np.abs(shift) / np.where(errors > 0, errors, np.inf)
+    if shares.max(initial=0.0) > 1:
+        raise FitError(
+            "Several grouping factors need Laplace's approximation, which is too rough for groups "
+            f"with so little data: against quadrature for each factor alone, it moves "
+            f"{names[int(shares.argmax())]!r} by {shares.max():.2g} standard errors. Keep the factor "
+            "that varies most as the one random effect, and make the others fixed."
+        )
+    return replace(estimate, laplace_error=float(shares.max(initial=0.0)))
+
+
+class Effects(NamedTuple):
+    """For each group, the mode of one term's effect given the data, and its standard error."""
+
+    modes: Floats
+    errors: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MixedEstimate(Estimate):
+    """The estimate, whose θ ends with the entries of L. Its `eta` is given each row's groups.
+
+    Whatever has one entry for each random term is in the order of `random_terms`.
+    """
+
+    criterion: Marginal
+    maximum: float  # of the criterion
+    theta_cov_factor: Floats  # of the inverse observed information; an sd of zero is held there
+    term_transform: Floats  # from the working columns of Z to the user's
+    laplace_error: float | None = None  # the most that it moves a coefficient, in standard errors
+
+    @property
+    def variance_parameter_count(self) -> int:  # type: ignore[override]
+        return len(self.criterion.rows.entries[0])
+
+    @property
+    def random_terms(self) -> list[tuple[str, str]]:
+        """The factor and the term of each random effect."""
+        return [(one.factor, term) for one in self.groupings for term in one.terms]
+
+    def random_factor(self, theta: Floats) -> Floats:
+        """The Λ for which the effects have covariance ΛΛ'. It is linear in θ.
+
+        It has one block on its diagonal for each grouping.
+        """
+        return self.term_transform @ self.criterion.rows.split(theta)[1]
+
+    @property
+    def random_sd(self) -> Floats:
+        return np.linalg.norm(self.random_factor(self.theta), axis=1)
+
+    @cached_property
+    def modes(self) -> list[Floats]:
+        """For each random term, the mode of each group's effect given the data."""
+        return self._modes_at(self.theta)
+
+    def _modes_at(self, theta: Floats) -> list[Floats]:
+        working = self.criterion.modes(theta)
+        return [
+            sum(row[j] * working[j] for j in np.flatnonzero(row)) for row in self.term_transform
+        ]
+
+    @property
+    def effects(self) -> list[Effects]:
+        """For each random term, the modes with their standard errors, at the estimated θ."""
+        effects = []
+        for modes, z in zip(self.modes, self.term_transform):
+            codes = [
+                np.minimum(np.arange(len(modes)), size - 1) for size in self.criterion.rows.sizes
+            ]
+            Z = np.tile(z, (len(modes), 1))
+            effects.append(Effects(modes, np.sqrt(self.criterion.variances(self.theta, codes, Z))))
+        return effects
+
+    def group_part(self, groupings: Sequence[Grouping], theta: Floats | None = None) -> Floats:
+        """For any rows, z'b at the modes of their known groups. Another θ finds those afresh."""
+        codes, Z = _known(groupings)
+        modes = self.modes if theta is None else self._modes_at(theta)
+        return np.vecdot(Z.T, [own[at] for own, at in zip(modes, codes)], axis=0)
+
+    def group_variance(self, groupings: Sequence[Grouping]) -> Floats:
+        """The variance of `group_part`'s z'b given the data, at the estimated θ."""
+        codes, Z = _known(groupings)
+        return self.criterion.variances(self.theta, codes, Z @ self.term_transform)
+
+    def eta(self, block: Block) -> Floats:
+        places = block.first + np.arange(len(block.failures))
+        return super().eta(block) + self.group_part([one.take(places) for one in self.groupings])
+
+    @property
+    def relative_loglik(self) -> float:
+        return self.maximum
+
+    @property
+    def loglik(self) -> float:
+        def coefficients(block: Block) -> float:
+            half = np.full(len(block.failures), -math.log(2))
+            logs = log_mass(block.successes, block.failures, half, half) - block.trials * half
+            return block.weigh(logs).sum()
+
+        return self.maximum + float(self.rows.total(coefficients))
+
+    @property
+    def deviance(self) -> float:
+        best = self.rows.total(lambda b: b.weigh(saturated_log_mass(b.successes, b.failures)).sum())
+        return 2 * (float(best) - self.loglik)
+
+    def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
+        """The sds are fitted afresh, and may leave zero or reach it."""
+        transform, padding = self.basis.transform, (0, self.variance_parameter_count)
+        constraints = np.pad(contrasts @ transform, ((0, 0), padding))
+        start = self._away_from_zero(self.theta if start is None else start)
+        theta, point, _, _ = self.criterion.copy().maximum(start, constraints, values)
+        return Refit(transform @ theta[: transform.shape[1]], float(point.value), theta)
+
+    def _away_from_zero(self, theta: Floats) -> Floats:
+        beta, L = self.criterion.rows.split(theta)
+        sizes = np.maximum(np.abs(L.diagonal()), SMALLEST_START)
+        np.fill_diagonal(L, np.copysign(sizes, L.diagonal()))
+        return np.append(beta, L[self.criterion.rows.entries])
+
+    def sd_distance(self, term: int) -> Callable[[float], float]:
+        """The root of the likelihood-ratio statistic, as a function of that random term's sd."""
+        rows, T = self.criterion.rows, self.term_transform
+        beta, L = rows.split(self.theta)
+        # Rotate the working columns of the term's grouping, so that its sd is one entry of L.
+        own = rows.entries[0][rows.entries[1] == rows.entries[1][rows.entries[0] == term].min()]
+        rotation, first = np.eye(len(L)), own[0]
+        rotation[np.ix_(own, own)] = np.linalg.qr(T[term, own, None], "complete").Q
+        criterion = self.criterion
+        if len(own) > 1:
+            criterion = Quadrature(replace(rows, Z=rows.Z @ rotation))
+        L = np.linalg.qr(L.T @ rotation).R.T
+        start = self._away_from_zero(
+            np.append(beta, (L * np.copysign(1, L.diagonal()))[rows.entries])
+        )
+        column = np.eye(len(start))[len(beta) + np.flatnonzero(rows.entries[1] == first)]
+
+        def distance(sd: float) -> float:
+            # With an sd of zero the term's correlations mean nothing, and are held too.
+            held = column[:1] if sd else column
+            values = np.full(len(held), abs(sd) / np.linalg.norm(T[term]))
+            best = criterion.copy().maximum(start, held, values)
+            return math.sqrt(self.statistic(self.maximum - best.point.value))
+
+        return distance
+
+    def notes(self, number: Callable[[float], str]) -> Iterator[str]:
+        for (factor, term), sd in zip(self.random_terms, self.random_sd):
+            size = number(sd) if sd else "0, its boundary"
+            yield f"Random {term} by {factor}: sd {size}."
+        if self.laplace_error is not None:
+            yield (
+                "The likelihood is Laplace's approximation. Against quadrature for each factor "
+                f"alone, it moves no coefficient by more than {self.laplace_error:.2f} se."
+            )
