@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -224,8 +224,8 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
         raise FitError(
             "Several grouping factors need Laplace's approximation, which is too rough for groups "
             f"with so little data: against quadrature for each factor alone, it moves "
-            f"{names[int(shares.argmax())]!r} by {shares.max():.2g} standard errors. Keep the factor "
-            "that varies most as the one random effect, and make the others fixed."
+            f"{names[int(shares.argmax())]!r} by {shares.max():.2g} standard errors. Keep the "
+            "factor that varies most as the one random effect, and make the others fixed."
         )
     return replace(estimate, laplace_error=float(shares.max(initial=0.0)))
 
@@ -277,9 +277,7 @@ class MixedEstimate(Estimate):
 
     def _modes_at(self, theta: Floats) -> list[Floats]:
         working = self.criterion.modes(theta)
-        return [
-            sum(row[j] * working[j] for j in np.flatnonzero(row)) for row in self.term_transform
-        ]
+        return [z[z != 0] @ np.array(list(compress(working, z))) for z in self.term_transform]
 
     @property
     def effects(self) -> list[Effects]:
@@ -297,7 +295,7 @@ class MixedEstimate(Estimate):
         """For any rows, z'b at the modes of their known groups. Another θ finds those afresh."""
         codes, Z = _known(groupings)
         modes = self.modes if theta is None else self._modes_at(theta)
-        return np.vecdot(Z.T, [own[at] for own, at in zip(modes, codes)], axis=0)
+        return (Z.T * [own[at] for own, at in zip(modes, codes)]).sum(axis=0)
 
     def group_variance(self, groupings: Sequence[Grouping]) -> Floats:
         """The variance of `group_part`'s z'b given the data, at the estimated θ."""

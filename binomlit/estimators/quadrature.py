@@ -112,7 +112,7 @@ class Integrand:
             for i in range(0, len(modes), size)
         ]
         points, errors = zip(*parts)
-        return sum(points[1:], points[0]), sum(errors) / count
+        return sum(points[1:], points[0]), sum(errors) / np.sqrt(count)
 
     def _moments(
         self, some: slice, modes: Floats, factors: Floats, nodes: Floats, log_weights: Floats
