@@ -77,7 +77,7 @@ def goodness_of_fit(uncertainty: Uncertainty) -> pd.DataFrame:
 
 def spread_to_report(estimate: Estimate) -> Evidence | None:
     """The evidence of overdispersion, with a p-value only if the table of tests would give it."""
-    spread = evidence(estimate)
+    spread = None if estimate.objection("independence") else evidence(estimate)
     return spread and spread._replace(p_value=_whole_tests(estimate, "")["pearson"].p_value)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.rows import Block, Rows
 from binomlit.estimators import quasi
+from binomlit.estimators.conditional import ConditionalEstimate
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import inverse_factor
 from binomlit.inference.contrasts import (
@@ -30,13 +31,23 @@ COLUMNS_AT_ONCE = 16
 def compare(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFrame:
     """The smaller model becomes a hypothesis in the larger, with its penalty and dispersion."""
     small, large = sorted((one, other), key=lambda uncertainty: rank(uncertainty.estimate.basis))
-    _require_alike(small, large)
+    require_alike(small, large)
     tester = Tester(large, test)
     label = "smaller against larger"
-    return tester.table([tester.run(*_hypothesis(small.estimate, large.estimate), label)], [label])
+    contrasts, values = hypothesis(small.estimate, large.estimate)
+    if not len(contrasts):
+        raise ValueError("The two fits are the same model, so there is nothing to test.")
+    return tester.table([tester.run(contrasts, values, label)], [label])
 
 
-def _require_alike(small: Uncertainty, large: Uncertainty) -> None:
+def require_alike(small: Uncertainty, large: Uncertainty) -> None:
+    """Refuse fits that differ in more than their terms."""
+    kinds = small.estimate.likelihood_name, large.estimate.likelihood_name
+    if kinds[0] != kinds[1]:
+        raise ValueError(
+            f"The fits maximise different likelihoods ({kinds[0]} and {kinds[1]}), whose values "
+            "cannot be compared. Give both the same strata or random effects."
+        )
     for setting in ("method", "overdispersion", "weight_kind"):
         a, b = getattr(small.estimate, setting), getattr(large.estimate, setting)
         if a != b:
@@ -70,8 +81,12 @@ def _records(block: Block) -> Floats:
     return np.stack([block.successes, block.failures, weights])[:, block.used]
 
 
-def _hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
-    """Contrasts and values that confine the larger model to the smaller."""
+def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
+    """Contrasts and values that confine the larger model's columns to the smaller's, if any do."""
+    if isinstance(small, ConditionalEstimate) and isinstance(large, ConditionalEstimate):
+        if not np.array_equal(*(pd.factorize(one.groupings[0].codes)[0] for one in (small, large))):
+            raise ValueError("The fits have different strata, so their likelihoods do not compare.")
+        small, large = small.within_strata(), large.within_strata()
     transform = design_transform(large)
     regression = Regression(substitute(large.rows, transform))
     inner, scale = substitute(small.rows, design_transform(small)), regression.lengths
@@ -80,8 +95,6 @@ def _hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
     pieces = np.split(units, range(COLUMNS_AT_ONCE, len(units), COLUMNS_AT_ONCE))
     images = np.concatenate([regression.express(_times(inner, some)) for some in pieces]) * scale
     on_theta = complement((images / np.abs(images).max(axis=1, keepdims=True)).T) * scale
-    if not len(on_theta):
-        raise ValueError("The two fits are the same model, so there is nothing to test.")
     offset = small.rows.column(_offset) - large.rows.column(_offset)
     contrasts, kept = np.zeros((len(on_theta), len(transform))), kept_columns(large.basis)
     contrasts[:, kept] = np.linalg.solve(transform[kept].T, on_theta.T).T

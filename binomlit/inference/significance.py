@@ -11,6 +11,7 @@ from scipy import special
 from binomlit.data.design_info import Term
 from binomlit.data.matrix import Floats
 from binomlit.errors import FitError, warn
+from binomlit.estimators.conditional import ConditionalEstimate
 from binomlit.estimators.quasi import binomial_fit, discounted
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate
@@ -145,6 +146,8 @@ class Tester:
 
         Implements: three-tests (chapter 9).
         """
+        if isinstance(self.estimate, ConditionalEstimate):
+            return self.estimate.score_statistic(contrasts, values)
         rows, null = self.estimate.rows, _fit_under(self.estimate, contrasts, values)
         if null.on_boundary:
             raise FitError("The hypothesis is fitted at p = 1, where the information is infinite.")

@@ -81,3 +81,21 @@ def test_a_joint_test_drops_repeated_rows_and_refuses_contradictions(births):
     assert_allclose(fit.joint_test(rows), fit.drop1().loc[["race"]])
     with pytest.raises(ValueError, match="contradicts"):
         fit.joint_test(rows, [0, 0, 1])
+
+
+def test_conditional_fits_are_compared_within_their_own_strata():
+    cream = bl.datasets.load("cream").assign(order=lambda table: table.index % 3)
+    large, small, pooled, others = (
+        bl.glm(f"cured ~ {terms}", cream, trials="total")
+        for terms in (
+            "drug + C(order) + strata(centre)",
+            "drug + order + strata(centre)",
+            "drug",
+            "drug + strata(order)",
+        )
+    )
+    assert_allclose(large.compare(small).statistic, 2 * (large.loglik - small.loglik))
+    with pytest.raises(ValueError, match="different likelihoods"):
+        large.compare(pooled)
+    with pytest.raises(ValueError, match="different strata"):
+        large.compare(others)
