@@ -86,6 +86,11 @@ def estimate(
         fitted = allow_overdispersion(fitted, overdispersion)
     if not fitted.is_bias_reduced:
         _warn_of_maximum(fitted, names)
+    if len(names) > 5:  # or else no factor has many levels
+        from binomlit.estimators.small_levels import small_levels
+
+        if bias := small_levels(fitted, names):
+            warn(bias)
     if fitted.basis.aliased:
         dropped = ", ".join(repr(names[j]) for j in fitted.basis.aliased)
         warn(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from binomlit.data.design_info import DesignInfo
 from binomlit.diagnostics.goodness import spread_to_report
+from binomlit.estimators.small_levels import small_levels
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.output.formats import Summary, number
@@ -84,6 +85,8 @@ def _notes(estimate: Estimate, design_info: DesignInfo) -> Iterator[str]:
         )
     if aliased := [design_info.names[j] for j in estimate.basis.aliased]:
         yield f"Dropped as zero or a combination of earlier columns: {_listed(aliased)}."
+    if bias := small_levels(estimate, design_info.names):
+        yield bias
     if dropped := design_info.data_labels.missing_count:
         yield f"{_counted(dropped, 'row')} dropped for missing values."
     if empty := estimate.rows.count - estimate.rows.used_count():
