@@ -1,12 +1,12 @@
 """Designs that hold a code for each row: the level of a factor, or which of a few rows it is."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from binomlit.data.matrix import Floats, Indices, Matrix
+from binomlit.data.matrix import Floats, Indices, Matrix, Sparse, set_by_set
 
 # With weights it gives floats, which NumPy's annotations do not say.
 _totals: Callable[[Indices, Floats, int], Any] = np.bincount
@@ -60,9 +60,8 @@ class Factored(Matrix):
                 sums[one][slot.columns] = slot.sums(values[one])
         return sums
 
+    @set_by_set
     def gram(self, weights: Floats) -> Floats:
-        if weights.ndim > 1:
-            return np.stack([self.gram(one_set) for one_set in weights])
         gram = np.zeros((self.shape[1], self.shape[1]))
         weighted = self.numbers * weights
         gram[np.ix_(self.columns, self.columns)] = weighted @ self.numbers.T
@@ -112,13 +111,15 @@ class Factored(Matrix):
         # Each block fills a whole X'WX, which should cost less than going through its rows.
         return max(1 << 15, self.shape[1] ** 2 // 8)
 
-    def dense(self) -> Floats:
-        entries = np.zeros(self.shape)
-        entries[:, self.columns] = self.numbers.T
-        for columns, codes, values in self.slots:
-            rows = np.flatnonzero(codes)
-            entries[rows, columns[codes[rows] - 1]] = 1.0 if values is None else values[rows]
-        return entries
+    def entries(self) -> Any:
+        count = self.shape[0]
+        columns = [np.full(count, column) for column in self.columns]
+        columns += [np.append(0, slot.columns)[slot.codes] for slot in self.slots]
+        values = np.array([*self.numbers, *(s.scaled(1.0 * (s.codes > 0)) for s in self.slots)])
+        used = np.nonzero(values)
+        return scipy.sparse.csr_array(
+            (values[used], (used[1], np.array(columns)[used])), self.shape
+        )
 
 
 class Recoded(Matrix):
@@ -137,20 +138,15 @@ class Recoded(Matrix):
     def transpose_times(self, values: Floats) -> Floats:
         return self.source.transpose_times(values) @ self.coding
 
+    @set_by_set
     def gram(self, weights: Floats) -> Floats:
-        if weights.ndim > 1:
-            return np.stack([self.gram(one_set) for one_set in weights])
         return self.coding.T @ self.source.gram(weights) @ self.coding
 
     def take(self, rows: slice | Indices) -> "Recoded":
         return Recoded(self.source.take(rows), self.coding)
 
     def column_scale(self) -> Floats:
-        entries, largest = self.coding.tocoo(), np.zeros(self.shape[1])
-        np.maximum.at(
-            largest, entries.col, np.abs(entries.data) * self.source.column_scale()[entries.row]
-        )
-        return largest
+        return Sparse(self.coding * self.source.column_scale()[:, None]).column_scale()
 
     def row_squares(self, cov_factor: Floats) -> Floats:
         return self.source.row_squares(self.coding @ cov_factor)
@@ -159,8 +155,8 @@ class Recoded(Matrix):
     def block_rows(self) -> int:
         return self.source.block_rows
 
-    def dense(self) -> Floats:
-        return self.source.dense() @ self.coding
+    def entries(self) -> Any:
+        return self.source.entries() @ self.coding
 
 
 class Repeated(Matrix):
@@ -176,9 +172,8 @@ class Repeated(Matrix):
     def transpose_times(self, values: Floats) -> Floats:
         return self.source.transpose_times(self._merged(values))
 
+    @set_by_set
     def gram(self, weights: Floats) -> Floats:
-        if weights.ndim > 1:
-            return np.stack([self.gram(one_set) for one_set in weights])
         return self.source.gram(self._merged(weights))
 
     def take(self, rows: slice | Indices) -> Matrix:
@@ -188,27 +183,21 @@ class Repeated(Matrix):
         return Repeated(self.source, places)
 
     def column_scale(self) -> Floats:
-        return self.source.take(self._occurring).column_scale()
+        return self.source.take(np.flatnonzero(np.bincount(self.places))).column_scale()
 
     @property
     def block_rows(self) -> int:
         # Rows merge only within a block, so each block costs a pass over the whole source.
         return max(1 << 20, 16 * self.source.shape[0])
 
-    def dense(self) -> Floats:
-        return self.source.dense()[self.places]
+    def entries(self) -> Any:
+        return self.source.entries()[self.places]
 
     def distinct(self) -> tuple[Matrix, Indices]:
         return self.source, self.places
 
     def row_squares(self, cov_factor: Floats) -> Floats:
         return self.source.row_squares(cov_factor)[self.places]
-
-    @cached_property
-    def _occurring(self) -> Indices:
-        occurs = np.zeros(self.source.shape[0], dtype=bool)
-        occurs[self.places] = True
-        return np.flatnonzero(occurs)
 
     def _merged(self, values: Floats) -> Floats:
         sums = np.empty((*values.shape[:-1], self.source.shape[0]))

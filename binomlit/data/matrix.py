@@ -1,9 +1,11 @@
 """Arrays and design matrices. Kinds of data differ only in how Xβ, X'v and X'WX are formed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -14,6 +16,15 @@ Mask = NDArray[np.bool_]
 def everywhere(flags: Any) -> bool:
     """`flags.all()`, whose overhead would be a fifth of the time of a small fit."""
     return bool(flags) if flags.ndim == 0 else np.count_nonzero(flags) == flags.size
+
+
+def set_by_set(gram: Callable[[Any, Floats], Floats]) -> Callable[..., Floats]:
+    """Extend a method for X'WX to a stack of weights."""
+
+    def of_stack(X: Any, weights: Floats) -> Floats:
+        return gram(X, weights) if weights.ndim == 1 else np.stack([gram(X, w) for w in weights])
+
+    return of_stack
 
 
 class Matrix(ABC):
@@ -46,9 +57,14 @@ class Matrix(ABC):
         """How many rows to work on at a time."""
         return 1 << 16
 
-    def dense(self) -> Floats:
-        """The entries as an array, which must not be written to. Meant for a few rows."""
+    def entries(self) -> Any:
+        """The entries, which must not be written to: a SciPy sparse array, if most are zero."""
         return self.times(np.eye(self.shape[1])).T
+
+    def dense(self) -> Floats:
+        """The entries as a NumPy array. Meant for a few rows."""
+        entries = self.entries()
+        return entries if isinstance(entries, np.ndarray) else entries.toarray()
 
     def distinct(self) -> "tuple[Matrix, Indices] | None":
         """The different rows and each row's place among them, if the storage knows them."""
@@ -108,7 +124,7 @@ class Dense(Matrix):
         # A block is read twice in a pass, and should still be in the cache the second time.
         return min(max((1 << 19) // max(self.shape[1], 1), 1 << 11), 1 << 15)
 
-    def dense(self) -> Floats:
+    def entries(self) -> Floats:
         return self.array
 
 
@@ -130,9 +146,7 @@ class Sparse(Matrix):
     """A SciPy sparse matrix."""
 
     def __init__(self, array: Any) -> None:
-        from scipy import sparse
-
-        self.array = sparse.csr_array(array, dtype=np.float64)
+        self.array = scipy.sparse.csr_array(array, dtype=np.float64)
         self.shape = self.array.shape
 
     def times(self, beta: Floats) -> Floats:
@@ -142,9 +156,7 @@ class Sparse(Matrix):
         return (self.array.T @ values.T).T
 
     def gram(self, weights: Floats) -> Floats:
-        weighted = self.array.copy()
-        weighted.data *= np.repeat(weights, np.diff(weighted.indptr))
-        return (self.array.T @ weighted).toarray()
+        return (self.array.T @ (scipy.sparse.diags_array(weights) @ self.array)).toarray()
 
     def take(self, rows: slice | Indices) -> "Sparse":
         return Sparse(self.array[rows])
@@ -154,8 +166,8 @@ class Sparse(Matrix):
         np.maximum.at(largest, self.array.indices, np.abs(self.array.data))
         return largest
 
-    def dense(self) -> Floats:
-        return self.array.toarray()
+    def entries(self) -> Any:
+        return self.array
 
 
 class Rebased(Matrix):
@@ -168,37 +180,39 @@ class Rebased(Matrix):
     def __init__(self, source: Matrix, transform: Floats) -> None:
         self.source, self.transform = source, transform
         self.shape = (source.shape[0], transform.shape[1])
-        self.is_kept = (np.count_nonzero(transform, axis=0) == 1) & (transform.sum(axis=0) == 1)
-        self.kept = transform[:, self.is_kept].argmax(axis=0)
-        self.formed = source.times(transform[:, ~self.is_kept].T)
+        is_kept = (np.count_nonzero(transform, axis=0) == 1) & (transform.sum(axis=0) == 1)
+        self.formed = source.times(transform[:, ~is_kept].T)
+        # Where each column is found, among those of the source followed by those formed.
+        self.places = source.shape[1] + np.cumsum(~is_kept) - 1
+        self.places[is_kept] = np.nonzero(transform.T[is_kept])[1]
 
     def times(self, beta: Floats) -> Floats:
-        on_source = beta[..., self.is_kept] @ self.transform[:, self.is_kept].T
-        return self.source.times(on_source) + beta[..., ~self.is_kept] @ self.formed
+        width = self.source.shape[1]
+        spread = np.zeros((*beta.shape[:-1], width + len(self.formed)))
+        spread[..., self.places] = beta
+        return self.source.times(spread[..., :width]) + spread[..., width:] @ self.formed
 
     def transpose_times(self, values: Floats) -> Floats:
-        return self._join(self.source.transpose_times(values), values @ self.formed.T)
+        sums = [self.source.transpose_times(values), values @ self.formed.T]
+        return np.concatenate(sums, axis=-1)[..., self.places]
 
+    @set_by_set
     def gram(self, weights: Floats) -> Floats:
-        if weights.ndim > 1:
-            return np.stack([self.gram(one_set) for one_set in weights])
-        gram = np.empty((self.shape[1], self.shape[1]))
-        formed_rows = self.transpose_times(self.formed * weights)
-        gram[~self.is_kept] = formed_rows
-        gram[:, ~self.is_kept] = formed_rows.T
-        if len(self.kept):
-            whole = self.source.gram(weights)
-            gram[np.ix_(self.is_kept, self.is_kept)] = whole[np.ix_(self.kept, self.kept)]
-        return gram
+        weighted = self.formed * weights
+        cross = self.source.transpose_times(weighted)
+        whole = np.block([[self.source.gram(weights), cross.T], [cross, weighted @ self.formed.T]])
+        return whole.take(self.places, axis=0).take(self.places, axis=1)
 
     def take(self, rows: slice | Indices) -> "Rebased":
         return Rebased(self.source.take(rows), self.transform)
 
     def column_scale(self) -> Floats:
-        return self._join(self.source.column_scale(), np.abs(self.formed).max(axis=1, initial=0.0))
+        of_formed = np.abs(self.formed).max(axis=1, initial=0.0)
+        return np.append(self.source.column_scale(), of_formed)[self.places]
 
-    def _join(self, by_source_column: Floats, by_formed_column: Floats) -> Floats:
-        joined = np.empty((*by_source_column.shape[:-1], self.shape[1]))
-        joined[..., self.is_kept] = by_source_column[..., self.kept]
-        joined[..., ~self.is_kept] = by_formed_column
-        return joined
+
+def product(X: Matrix, transform: Floats) -> Matrix:
+    """X T, formed in full if it is small or if no column of X is kept as it is."""
+    if X.shape[0] * transform.shape[1] > SMALL and (transform.sum(axis=0) == 1).any():
+        return Rebased(X, transform)
+    return Dense(X.times(transform.T).T)

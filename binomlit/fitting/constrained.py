@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from binomlit.data.matrix import Floats
 from binomlit.fitting.newton import NEGLIGIBLE_STEP, Objective, OptimiserResult, maximise
@@ -17,29 +18,31 @@ class Restricted:
     """
 
     def __init__(self, objective: Objective, constraints: Floats, values: Floats) -> None:
-        from scipy.linalg import qr
-
-        self.objective = objective
+        self.objective, scale = objective, objective.column_scale
         count, width = constraints.shape
-        scaled = constraints / np.where(objective.column_scale > 0, objective.column_scale, 1.0)
-        order = qr(scaled, mode="r", pivoting=True, check_finite=False)[1]
-        bound, self.free = order[:count], np.sort(order[count:])
+        order = np.flatnonzero(constraints.any(axis=0))
+        if len(order) > count:
+            scaled = constraints / np.where(scale > 0, scale, 1.0)
+            order = scipy.linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)[1]
+        self.bound, self.free = order[:count], np.delete(np.arange(width), order[:count])
         solved = np.linalg.solve(
-            constraints[:, bound], np.column_stack([values, -constraints[:, self.free]])
+            constraints[:, self.bound], np.column_stack([values, -constraints[:, self.free]])
         )
-        self.origin = np.zeros(width)
-        self.origin[bound] = solved[:, 0]
-        self.directions = np.eye(width)[:, self.free]
-        self.directions[bound] = solved[:, 1:]
-        self.column_scale = objective.column_scale @ np.abs(self.directions)
+        self.origin, self.directions = np.zeros(width), np.eye(width)[:, self.free]
+        self.origin[self.bound], self.directions[self.bound] = solved[:, 0], solved[:, 1:]
+        self.column_scale = scale @ np.abs(self.directions)
 
     def theta(self, free: Floats) -> Floats:
         return self.origin + self.directions @ free
 
     def at(self, free: Floats) -> Point:
-        point, directions = self.objective.at(self.theta(free)), self.directions
-        information = directions.T @ point.information @ directions
-        return replace(point, score=point.score @ directions, information=information)
+        point = self.objective.at(self.theta(free))
+        information = self._along(self._along(point.information).T)
+        return replace(point, score=point.score @ self.directions, information=information)
+
+    def _along(self, rows: Floats) -> Floats:
+        """rows @ directions, sparing the product with the part that is an identity matrix."""
+        return rows.take(self.free, 1) + rows.take(self.bound, 1) @ self.directions[self.bound]
 
     def maximise(
         self, start: Floats, max_iter: int = 500, tolerance: float = NEGLIGIBLE_STEP

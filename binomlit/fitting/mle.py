@@ -247,7 +247,8 @@ class MLEstimate(Estimate):
         link, transform = self.link, self.basis.transform
         if self.rivals or link.is_constrained or link.has_floor_or_ceiling:
             return None
-        within = Restricted(self.criterion, contrasts @ transform, values)
+        working = contrasts if self.basis.is_plain else contrasts @ transform
+        within = Restricted(self.criterion, working, values)
         if link.concave:
             results = [within.maximise(start, FEW_ITERATIONS)]
         elif self.rows.count > 15 * len(start):
@@ -293,7 +294,7 @@ class Separated(MLEstimate):
 
     @property
     def coef(self) -> Floats:
-        return _limits(super().coef, self.separation.direction)
+        return limits(super().coef, self.separation.direction)
 
     @property
     def parameter_count(self) -> int:
@@ -313,7 +314,7 @@ class Separated(MLEstimate):
 
     def linear(self, X: Matrix) -> Floats:
         """x'β in the limit: ±inf if every separating direction agrees, and nan if they differ."""
-        return _limits(super().linear(X), self.cone.signs(X))
+        return limits(super().linear(X), self.cone.signs(X))
 
     def eta(self, block: Block) -> Floats:
         signs = np.sign(self.cone.plane.margins(block.X))
@@ -322,7 +323,7 @@ class Separated(MLEstimate):
             positions, known = self.unused
             signs[unused] = known[np.searchsorted(positions, block.first + unused)]
             eta[unused[np.isnan(super().linear(block.X.take(unused)))]] = np.nan
-        return _limits(eta, signs)
+        return limits(eta, signs)
 
     def _warm_refit(self, contrasts: Floats, values: Floats, start: Floats) -> Refit | None:
         """A hypothesis about finite coefficients alone leaves the separated rows separated."""
@@ -332,7 +333,8 @@ class Separated(MLEstimate):
         return refit and refit._replace(beta=_far_along(self.cone, refit.beta, self.link))
 
 
-def _limits(finite: Floats, signs: Floats) -> Floats:
+def limits(finite: Floats, signs: Floats) -> Floats:
+    """The finite value where the sign is zero, and otherwise ±inf or nan."""
     infinite = np.where(np.isnan(signs), np.nan, np.copysign(np.inf, signs))
     return np.where((signs == 0) | np.isnan(finite), finite, infinite)
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
-from binomlit.data.matrix import Floats, Indices, Rebased
+from binomlit.data.matrix import Floats, Indices, product
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, FitError
 
@@ -37,14 +37,21 @@ class Basis(NamedTuple):
         return count == width == np.count_nonzero(self.transform != 0)
 
 
-def find_basis(rows: Rows, width: int, weights: Callable[[Block], Floats] | None = None) -> Basis:
+def find_basis(
+    rows: Rows,
+    width: int,
+    weights: Callable[[Block], Floats] | None = None,
+    lengths: Floats | None = None,
+) -> Basis:
     """Go through the columns of aggregated rows from left to right. Weights default to one a row.
+
+    Where the entries are differences, `lengths` are those of the columns before any cancellation.
 
     Implements: aliased-ridge (chapter 7).
     """
     transform, alive = np.eye(width), np.arange(width)
     gram = _gram(rows, None, weights)
-    lengths = np.sqrt(gram.diagonal())
+    lengths = np.sqrt(gram.diagonal()) if lengths is None else lengths
     if not np.isfinite(lengths).all():
         raise DataError("A column holds values too large to square. Rescale it.")
     for _ in range(width + 10):
@@ -84,7 +91,7 @@ def _gram(
 ) -> Floats:
     @np.errstate(over="ignore", invalid="ignore")
     def of_block(block: Block) -> Floats:
-        X = block.X if transform is None else Rebased(block.X, transform)
+        X = block.X if transform is None else product(block.X, transform)
         return X.gram(np.ones(X.shape[0]) if weights is None else weights(block))
 
     return rows.total(of_block)
@@ -93,9 +100,7 @@ def _gram(
 def _regress_weak_columns(gram: Floats) -> Floats | None:
     """The transform that takes earlier strong columns out of each weak one, if any is weak."""
     width = len(gram)
-    if width == 0:
-        return None
-    factor, failed = lapack.dpotrf(gram)
+    factor, failed = scipy.linalg.lapack.dpotrf(gram)
     if not failed and (factor.diagonal() ** 2 > OWN_SHARE * gram.diagonal()).all():
         return None
     # Cholesky's method a row at a time, passing over the weak columns.
@@ -106,7 +111,7 @@ def _regress_weak_columns(gram: Floats) -> Floats | None:
         if strong[j]:
             factor[j, j:] = row / np.sqrt(row[0])
     residuals = np.eye(width)
-    residuals[np.ix_(strong, ~strong)] = -solve_triangular(
+    residuals[np.ix_(strong, ~strong)] = -scipy.linalg.solve_triangular(
         factor[np.ix_(strong, strong)], factor[np.ix_(strong, ~strong)]
     )
     return None if strong.all() else residuals

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from binomlit.data.matrix import Floats, Rebased, everywhere
+from binomlit.data.matrix import Floats, everywhere, product
 from binomlit.data.rows import Block, Rows
 from binomlit.likelihood.links import Link, LinkTerms
 from binomlit.likelihood.mass import log_mass, row_deviance
@@ -148,7 +148,7 @@ def substitute(rows: Rows, transform: Floats, origin: Floats | None = None) -> R
 
     def of_block(block: Block) -> Block:
         offset = block.eta(origin) if origin is not None and origin.any() else block.offset
-        return block._replace(X=Rebased(block.X, transform), offset=offset)
+        return block._replace(X=product(block.X, transform), offset=offset)
 
     return rows.derive(of_block)
 
