@@ -81,6 +81,12 @@ class Fit:
             raise ValueError(f"{call} does not suit this fit: {reason}.")
         return self._uncertainty
 
+    def _averaging(self, call: str) -> "Uncertainty":
+        """`_uncertainty`, for a call that averages p over rows and over any random effects."""
+        from binomlit.inference.group_risks import with_variances
+
+        return with_variances(self._needing("risks", call))
+
     @property
     def _cov_factor(self) -> Floats:
         if self._sandwich is None:
@@ -255,6 +261,61 @@ class Fit:
     def rho_se(self) -> float | None:
         """The standard error of a beta-binomial `rho`."""
         return self._estimate.rho_se
+
+    @property
+    def _mixed(self) -> Any:
+        if not self._estimate.groupings or self._design_info.is_stratified:
+            raise AttributeError("This fit has no random effects. Add a term such as (1 | group).")
+        return self._checked
+
+    @property
+    def random_sd(self) -> "pd.Series":
+        """The standard deviation of each random term between groups, on the scale of η.
+
+        They are in the formula's order. An intercept's goes by its factor's name, and a slope's by
+        "x | g". Zero is an answer like any other (chapter 17).
+
+        Examples
+        --------
+        >>> import binomlit as bl
+        >>> fit = bl.glm("cases ~ period + (1 | herd)", bl.datasets.load("cbpp"), "size")
+        >>> fit.random_sd.round(3).to_dict()
+        {'herd': 0.648}
+        """
+        import pandas as pd
+
+        from binomlit.inference.random_effects import labels
+
+        return pd.Series(self._mixed.random_sd, labels(self._mixed), name="random_sd")
+
+    @property
+    def random_correlation(self) -> "float | pd.Series | None":
+        """That of a group's intercept with its slope: a Series for several pairs, None for none."""
+        from binomlit.inference.random_effects import correlations
+
+        return correlations(self._mixed)
+
+    def random_confint(self, level: float = 0.95) -> "pd.DataFrame":
+        """Each `sd` with its profile limits, `lower` and `upper` (chapter 17)."""
+        from binomlit.inference.random_effects import sd_table
+
+        return sd_table(self._mixed, self._uncertainty.quantile(level))
+
+    def group_effects(self) -> "pd.DataFrame":
+        """The most probable effect of each group, given its data (chapter 17).
+
+        The columns are `factor`, `level`, `term`, `estimate` and `se`. The error is from the
+        curvature at that mode, and takes the coefficients and the sds as known.
+        """
+        from binomlit.inference.random_effects import group_effects
+
+        return group_effects(self._mixed)
+
+    def plot_group_effects(self, level: float = 0.95, *, ax: Any = None) -> "Figure":
+        """Draw `group_effects` in order of size, with limits. `ax` has an Axes for each term."""
+        from binomlit.output.group_plot import plot_group_effects
+
+        return plot_group_effects(self.group_effects(), self._uncertainty.quantile(level), ax)
 
     def summary(self, level: float = 0.95, method: str | None = None) -> "Summary":
         """The coefficients with limits and p-values, and notes on anything unusual.
@@ -442,12 +503,16 @@ class Fit:
 
         They must share their rows, link and method. The penalty, dispersion or robust errors
         are those of the larger. `test` and the result are as for `drop1`.
+        Fits that differ in their random effects get the likelihood-ratio test for an sd on its
+        boundary (chapter 17), if both have the true integral or both Laplace's approximation.
         """
         from binomlit.inference.nested import compare
+        from binomlit.inference.random_effects import boundary_test, has_same_groups
 
         if not isinstance(other, Fit):
             raise TypeError(f"compare needs another Fit; got {type(other).__name__}.")
-        return compare(self._uncertainty, other._uncertainty, test)
+        pair = self._uncertainty, other._uncertainty
+        return (compare if has_same_groups(*pair) else boundary_test)(*pair, test)
 
     def robust(self, cluster: Any = None, *, small_sample: bool = True) -> "Fit":
         """The same fit with sandwich errors, which do not rely on the binomial variance.
@@ -511,7 +576,7 @@ class Fit:
         from binomlit.inference.effects import marginal_effects
 
         return marginal_effects(
-            self._needing("risks", "marginal_effects"), self._design_info, level, method
+            self._averaging("marginal_effects"), self._design_info, level, method
         )
 
     def means(
@@ -547,7 +612,7 @@ class Fit:
         DataFrame
             `estimate`, `se`, `lower` and `upper`, by subgroup and level. The rows' covariates are
             taken as fixed. A mean that the data do not determine is nan, with a warning. A table
-            has at most 1,000 rows.
+            has at most 1,000 rows. With random effects, p is averaged over the groups too.
 
         Examples
         --------
@@ -560,8 +625,8 @@ class Fit:
         """
         from binomlit.inference.means import Setting, means
 
-        uncertainty = self._needing("risks", "means")
-        setting = Setting(self._estimate, self._design_info, variable, by, average, at)
+        uncertainty = self._averaging("means")
+        setting = Setting(uncertainty.estimate, self._design_info, variable, by, average, at)
         return means(uncertainty, setting, level, method)
 
     def pairwise(
@@ -607,8 +672,8 @@ class Fit:
         """
         from binomlit.inference.means import Setting, pairwise
 
-        uncertainty = self._needing("risks", "pairwise")
-        setting = Setting(self._estimate, self._design_info, variable, by, average, at)
+        uncertainty = self._averaging("pairwise")
+        setting = Setting(uncertainty.estimate, self._design_info, variable, by, average, at)
         return pairwise(uncertainty, setting, scale, reference, adjust, level, method)
 
     def table(self, level: float = 0.95, method: str | None = None) -> "PaperTable":
@@ -665,6 +730,8 @@ class Fit:
             known: `trials`, the expected `count`, and `count_lower` and `count_upper`, which
             allow for chance, for doubt about p and for the fit's overdispersion. A row that the
             data do not determine, or that the log link takes past p = 1, is nan.
+            With random effects, p is given the row's group if the fit knows that. If the label is
+            new, blank or left out, p is averaged over groups, whose spread in η is `group_sd`.
 
         Examples
         --------
@@ -675,11 +742,11 @@ class Fit:
            probability  lower  upper  count_lower  count_upper
         0         0.41    0.3   0.52         26.0         56.0
         """
-        from binomlit.inference.prediction import predict
+        from binomlit.inference import group_risks, prediction
 
-        return predict(
-            self._needing("risks", "predict"), self._design_info, new, level, method, trials, offset
-        )
+        uncertainty = self._needing("risks", "predict")
+        predict = (group_risks if self._estimate.groupings else prediction).predict
+        return predict(uncertainty, self._design_info, new, level, method, trials, offset)
 
     def bootstrap(
         self, replicates: int = 2000, *, seed: int = 0, progress: bool = True

@@ -147,7 +147,7 @@ def _separation(fitted: Estimate, names: Sequence[str]) -> str:
         terms[MOST_NAMED:] = [f"and {len(terms) - MOST_NAMED:,} more have no finite limit"]
     return (
         f"{kind.capitalize()} separation: {_rows(len(rows))} fitted perfectly, so no finite "
-        f'maximum exists: {", ".join(terms)}. {fitted.separation_advice}'
+        f"maximum exists: {', '.join(terms)}. {fitted.separation_advice}"
         + " For the exact limits of one proportion, use binomlit.proportion."
         * (len(names) == 1)
     )

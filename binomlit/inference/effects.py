@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.design_info import Change, Contrast, DesignInfo, counted
-from binomlit.data.matrix import Floats, Matrix
+from binomlit.data.matrix import Dense, Floats, Matrix
 from binomlit.data.progress import progress_bar
 from binomlit.data.rows import Block
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.separation.sides import uneven
 from binomlit.inference.contrasts import values_of
+from binomlit.inference.group_risks import population
 from binomlit.inference.likelihood_region import LikelihoodRegion
 from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity
 from binomlit.inference.uncertainty import Uncertainty, tail_of
@@ -109,6 +110,11 @@ def marginal_effects(
     uncertainty: Uncertainty, design_info: DesignInfo, level: float, method: str | None
 ) -> pd.DataFrame:
     """The mean derivative of p in each number, and the mean change to each level of a factor."""
+    if any((one.Z != 1).any() for one in design_info.groupings):
+        raise ValueError(
+            "With random slopes a predictor changes the spread between groups as well as η. "
+            "Compare its values with pairwise(variable, at=[...]), which allows for both."
+        )
     changes = list(design_info.changes(uncertainty.estimate.rows))
     labels = pd.Index([label for change in changes for label in change.labels])
     effects = [one for change in changes for one in _effects(uncertainty.estimate, change)]
@@ -117,20 +123,24 @@ def marginal_effects(
 
 
 def _effects(estimate: Estimate, change: Change) -> Iterator[Quantity]:
-    def average(population: Callable[[Block], Population]) -> Average:
-        return Average.over(partial(estimate.rows.derive, population), estimate)  # type: ignore[arg-type]
+    def average(of_block: Callable[[Block], Population]) -> Average:
+        return Average.over(partial(estimate.rows.derive, of_block), estimate)  # type: ignore[arg-type]
 
     if isinstance(change, Contrast):
         levels = range(len(change.labels) + 1)
-        first, *others = (average(partial(_at_level, change, level)) for level in levels)
+        first, *others = (average(partial(_at_level, estimate, change, level)) for level in levels)
         yield from (Quantity((other, first), SCALES["difference"]) for other in others)
     else:
         yield Quantity((average(partial(_with_slope, estimate, change.derivative)),), SLOPE)
 
 
-def _at_level(change: Contrast, level: int, block: Block) -> Population:
+def _at_level(estimate: Estimate, change: Contrast, level: int, block: Block) -> Population:
     X = change.design(level, block) if block.used.any() else counted(block).X
-    return _undefined(block) if X is None else Population.of(counted(block)._replace(X=X))
+    return (
+        _undefined(estimate, block)
+        if X is None
+        else population(estimate, counted(block)._replace(X=X))
+    )
 
 
 def _with_slope(
@@ -138,14 +148,16 @@ def _with_slope(
 ) -> Population:
     derivative = derivative_of(block) if block.used.any() else counted(block).X
     if derivative is None:
-        return _undefined(block)
+        return _undefined(estimate, block)
     # The data determine an uneven sum of the rows only if they determine each of them.
-    mixture = derivative.transpose_times(uneven(derivative.shape[0]))
+    part = population(estimate, counted(block), None, derivative)
+    mixture = part.derivative.transpose_times(uneven(derivative.shape[0]))
     if not np.isfinite(values_of(estimate, mixture[None])):
-        return _undefined(block)
-    rows = counted(block)
-    return Population(rows.X, rows.weigh(rows.trials), rows.offset, derivative)
+        return _undefined(estimate, block)
+    return part
 
 
-def _undefined(block: Block) -> Population:
-    return Population(block.X.take(slice(1)), np.full(1, np.nan), None)
+def _undefined(estimate: Estimate, block: Block) -> Population:
+    return population(
+        estimate, Block(Dense(np.zeros((1, block.X.shape[1]))), *np.full((2, 1), np.nan))
+    )

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binomlit.data.design_info import DesignInfo
+from binomlit.data.design_info import DesignInfo, NewRows
 from binomlit.data.matrix import Dense, Floats, Indices
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, one_of
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.effects import effect_table
-from binomlit.inference.risks import LOG_ODDS, RISK, SCALES, Average, Population, Quantity
+from binomlit.inference.group_risks import population
+from binomlit.inference.risks import LOG_ODDS, RISK, SCALES, Average, Quantity
 from binomlit.inference.sandwich import group_labels
 from binomlit.inference.uncertainty import Uncertainty
 
@@ -163,9 +164,15 @@ class Setting:
 
         Implements: standardised-risk (chapter 15).
         """
-        X = self.design_info.encode(self.table.iloc[rows].assign(**{self.variable: level})).X
+        new = self.design_info.encode(self.table.iloc[rows].assign(**{self.variable: level}))
         trials, offset = self.trials[rows], self.offset[rows] if self.offset.any() else None
-        return Rows.split(Block(X, trials, 0 * trials, offset)).derive(Population.of)  # type: ignore[arg-type]
+        return self._population(Block(new.X, trials, 0 * trials, offset), _slopes(new))
+
+    def _population(self, block: Block, Z: Floats | None) -> Rows:
+        def of_block(part: Block) -> Any:
+            return population(self.estimate, part, None if Z is None else Z[part.span])
+
+        return Rows.split(block).derive(of_block)
 
     def _balanced(self, rows: Any, level: Any) -> Rows:
         """One row: the mean design over the other factors' levels, with numbers at their means.
@@ -186,9 +193,17 @@ class Setting:
                 f'is {MOST_CELLS:,}. Use average="observed".'
             )
         grid = pd.MultiIndex.from_product(values.values(), names=list(values)).to_frame(index=False)
-        mean = self.design_info.encode(grid).X.transpose_times(np.ones(cells)) / cells
+        new = self.design_info.encode(grid)
+        mean, Z = new.X.transpose_times(np.ones(cells)) / cells, _slopes(new)
         offset = np.average(self.offset, weights=self.repeats, keepdims=True)
-        return Rows([Population(Dense(mean[None]), np.ones(1), offset)], 1)
+        block = Block(Dense(mean[None]), np.ones(1), np.zeros(1), offset)
+        return self._population(block, None if Z is None else Z.mean(axis=0, keepdims=True))
+
+
+def _slopes(new: NewRows) -> Floats | None:
+    """The columns of the random effects, unless they are all intercepts."""
+    columns = [one.Z for one in new.groupings]
+    return np.hstack(columns) if any((Z != 1).any() for Z in columns) else None
 
 
 def _levels(column: pd.Series, at: Any) -> list[Any]:

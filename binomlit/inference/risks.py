@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from binomlit.data.matrix import Floats, Matrix, Rebased
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Rows
 from binomlit.fitting import log_link
 from binomlit.fitting.estimate import Estimate
 from binomlit.likelihood.binomial import Point
@@ -24,11 +24,6 @@ class Population(NamedTuple):
     trials: Floats
     offset: Floats | None
     derivative: Matrix | None = None
-
-    @staticmethod
-    def of(block: Block) -> "Population":
-        merged = block.aggregated()
-        return Population(merged.X, merged.trials, merged.offset)
 
     def sums(self, link: Link, eta: Floats, beta: Floats, with_hessian: bool) -> Point:
         """The sum over trials, given x'β, with its gradient and negative Hessian in β.

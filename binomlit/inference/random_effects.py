@@ -1,0 +1,112 @@
+"""The spread between groups: its limits, each group's effect, and its test (chapter 17)."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binomlit.data.grouping import Grouping
+from binomlit.errors import FitError, one_of, warn
+from binomlit.estimators.mixed import MixedEstimate
+from binomlit.inference.nested import hypothesis, require_alike
+from binomlit.inference.profile import crossing
+from binomlit.inference.uncertainty import Uncertainty
+
+# A likelihood-ratio statistic under this is the integral's error.
+NEGLIGIBLE = 1e-6
+
+
+def labels(estimate: MixedEstimate) -> pd.Index:
+    """A random intercept goes by its factor's name, and a slope as in the formula: "x | g"."""
+    terms = estimate.random_terms
+    return pd.Index([f"{term} | {factor}".removeprefix("Intercept | ") for factor, term in terms])
+
+
+def correlations(estimate: MixedEstimate) -> float | pd.Series | None:
+    """Between the terms of each grouping. One that involves an sd of zero is nan."""
+    with np.errstate(invalid="ignore"):
+        unit = estimate.random_factor(estimate.theta) / estimate.random_sd[:, None]
+    names = labels(estimate)
+    pairs = {
+        (names[j], names[i]): float(np.clip(unit[i] @ unit[j], -1, 1))
+        for i, j in zip(*estimate.criterion.rows.entries)
+        if i > j
+    }
+    return pd.Series(pairs) if len(pairs) > 1 else next(iter(pairs.values()), None)
+
+
+def group_effects(estimate: MixedEstimate) -> pd.DataFrame:
+    terms = [(one, term) for one in estimate.groupings for term in one.terms]
+    tables = [
+        pd.DataFrame(
+            {"factor": one.factor, "level": one.levels, "term": term, "estimate": modes, "se": se}
+        )
+        for (one, term), (modes, se) in zip(terms, estimate.effects)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def sd_table(estimate: MixedEstimate, target: float) -> pd.DataFrame:
+    """Profile limits of each sd, where the root of the likelihood-ratio statistic is `target`."""
+    table = pd.DataFrame({"sd": estimate.random_sd}, labels(estimate))
+    for term, label in enumerate(table.index):
+        try:
+            table.loc[label, ["lower", "upper"]] = _sd_limits(estimate, term, target)
+        except FitError as error:
+            table.loc[label, ["lower", "upper"]] = np.nan
+            warn(f"The profile limits of the sd of {label!r} are nan. {error}")
+    table.attrs["method"] = estimate.profile_name
+    return table
+
+
+def _sd_limits(estimate: MixedEstimate, term: int, target: float) -> tuple[float, float]:
+    sd, distance = estimate.random_sd[term], estimate.sd_distance(term)
+    unit = 1 / math.sqrt(np.mean(np.hstack([one.Z for one in estimate.groupings])[:, term] ** 2))
+    upper = crossing(distance, sd, max(sd, unit) / 3, target)
+    if distance(0.0) <= target:
+        return 0.0, upper
+    return crossing(lambda value: distance(max(value, 0.0)), sd, -sd / 3, target), upper
+
+
+def has_same_groups(small: Uncertainty, large: Uncertainty) -> bool:
+    """Whether the two fits have the same strata or the same random effects."""
+    one, other = small.estimate.groupings, large.estimate.groupings
+    return _is_among(one, other) and _is_among(other, one)
+
+
+def boundary_test(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFrame:
+    """The likelihood-ratio test of fits that differ in their random effects.
+
+    An sd cannot be negative, so under the hypothesis half of its estimates are zero. The statistic
+    is then χ² on one degree of freedom fewer half of the time. That is exact in large samples for
+    one more random term, and errs on the safe side for several.
+
+    Implements: boundary-test (chapter 17).
+    """
+    one_of((None, "lrt"), test, "Between different random effects, test")
+    pair = sorted((one, other), key=lambda fit: fit.estimate.variance_parameter_count)
+    require_alike(*pair)
+    small, large = (fit.estimate for fit in pair)
+    if not isinstance(large, MixedEstimate) or not _is_among(small.groupings, large.groupings):
+        raise ValueError("The fits are not nested: each has groups that the other lacks.")
+    hypothesis(small, large)  # refuses fixed parts that are not nested
+    df, statistic = large.parameter_count - small.parameter_count, 2 * (large.loglik - small.loglik)
+    # A correlation that is set free has no boundary at zero.
+    is_inside = len(large.random_terms) == sum(len(each.terms) for each in small.groupings)
+    tails = special.chdtrc([df, df if is_inside else df - 1], max(statistic, NEGLIGIBLE))
+    row = (df, statistic, np.nan_to_num(tails).mean()) if statistic > NEGLIGIBLE else (df, 0.0, 1.0)
+    table = pd.DataFrame([row], ["smaller against larger"], ["df", "statistic", "p_value"])
+    table.attrs["test"] = "lrt" if is_inside else "lrt, on the boundary"
+    return table
+
+
+def _is_among(some: tuple[Grouping, ...], others: tuple[Grouping, ...]) -> bool:
+    """Whether each has the groups of one of the others, and columns of Z that are among its."""
+
+    def is_part(one: Grouping, other: Grouping) -> bool:
+        columns = [other.terms.index(term) for term in one.terms if term in other.terms]
+        codes = (pd.factorize(each.codes)[0] for each in (one, other))
+        return np.array_equal(*codes) and np.array_equal(one.Z, other.Z[:, columns])
+
+    return all(any(is_part(one, other) for other in others) for one in some)
