@@ -115,7 +115,7 @@ class Factored(Matrix):
         count = self.shape[0]
         columns = [np.full(count, column) for column in self.columns]
         columns += [np.append(0, slot.columns)[slot.codes] for slot in self.slots]
-        values = np.array([*self.numbers, *(s.scaled(1.0 * (s.codes > 0)) for s in self.slots)])
+        values = np.array([*self.numbers, *(s.scaled(np.sign(s.codes)) for s in self.slots)])
         used = np.nonzero(values)
         return scipy.sparse.csr_array(
             (values[used], (used[1], np.array(columns)[used])), self.shape

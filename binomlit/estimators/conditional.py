@@ -14,7 +14,7 @@ from binomlit.estimators.conditional_likelihood import ConditionalLikelihood
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import ascent_step, conditioned_factor
-from binomlit.fitting.mle import _limits as limits
+from binomlit.fitting.mle import limits as limits
 from binomlit.fitting.newton import FEW_ITERATIONS, LAST_STEP, Maximum, certified_factor, maximise
 from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.decision import LOGIT, Separation, find_cone
