@@ -77,7 +77,7 @@ class Fit:
 
     def _needing(self, need: str, call: str) -> "Uncertainty":
         """`_uncertainty`, for a call that needs "risks" or the rows' "independence"."""
-        if reason := self._estimate.objection(need):
+        if self._estimate.groupings and (reason := self._estimate.objection(need)):
             raise ValueError(f"{call} does not suit this fit: {reason}.")
         return self._uncertainty
 
