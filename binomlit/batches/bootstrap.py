@@ -17,7 +17,7 @@ from binomlit.data.rows import Block
 from binomlit.errors import DataError, FitError, SeparationWarning, warn
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.subsample import gathered
-from binomlit.inference.uncertainty import Uncertainty
+from binomlit.inference.uncertainty import Uncertainty, tail_of
 
 
 def bootstrap(
@@ -28,8 +28,8 @@ def bootstrap(
     Implements: parametric-bootstrap (chapter 13).
     """
     require_replicates(replicates)
-    if objection := _objection(uncertainty):
-        raise ValueError(f"This fit has no parametric bootstrap: {objection}.")
+    if reasons := [reason for reason, holds in _objections(uncertainty).items() if holds]:
+        raise ValueError(f"This fit has no parametric bootstrap: {reasons[0]}.")
     estimate = uncertainty.estimate
     with progress_bar(replicates, progress) as bar:
         parts = zip(*_refits(estimate, replicates, seed, bar.update))
@@ -66,11 +66,11 @@ class Bootstrap:
     failed: Mask
 
     @property
+    @np.errstate(invalid="ignore")
     def se(self) -> pd.Series:
         """The standard deviation of the replicates: inf if one is infinite, else nan if one is."""
         values = self.coef.to_numpy()
-        with np.errstate(invalid="ignore"):
-            spread = np.where(np.isinf(values).any(axis=0), np.inf, values.std(axis=0, ddof=1))
+        spread = np.where(np.isinf(values).any(axis=0), np.inf, values.std(axis=0, ddof=1))
         return pd.Series(spread, index=self.estimate.index, name="se")
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
@@ -83,11 +83,9 @@ class Bootstrap:
         `lower_error` and `upper_error` are the Monte Carlo standard errors of the limits, and
         `not_finite` counts the replicates that are ±inf or nan.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-        values = self.coef.to_numpy()
-        lower, lower_error = _lower_limit(values, (1 - level) / 2)
-        upper, upper_error = _lower_limit(-values, (1 - level) / 2)
+        values, tail = self.coef.to_numpy(), tail_of(level)
+        lower, lower_error = _lower_limit(values, tail)
+        upper, upper_error = _lower_limit(-values, tail)
         columns = {"estimate": self.estimate, "se": self.se, "lower": lower, "upper": -upper}
         table = pd.DataFrame(columns | {"lower_error": lower_error, "upper_error": upper_error})
         table.loc[self.estimate.isna()] = np.nan
@@ -107,36 +105,40 @@ class Bootstrap:
         return f"<p>{self._heading()}</p>{self.table().to_html(float_format='{:.3g}'.format)}"
 
 
+@np.errstate(invalid="ignore")
 def _lower_limit(values: Floats, tail: float) -> tuple[Floats, Floats]:
     """The replicate of rank tail × (count + 1), and half the spread over one s.d. of that rank."""
-    count, width = values.shape
-    ordered = np.sort(np.where(np.isnan(values), -np.inf, values), axis=0)
+    count, ordered = len(values), np.sort(np.where(np.isnan(values), -np.inf, values), axis=0)
     # With too few replicates for the level, the rank is zero and there is no limit.
-    ranked = np.vstack([np.full(width, -np.inf), ordered, np.full(width, np.inf)])
+    ranked = np.pad(ordered, ((1, 1), (0, 0)), constant_values=(-np.inf, np.inf))
     rank, rank_sd = int(tail * (count + 1) + 1e-9), np.sqrt(count * tail * (1 - tail))
     steps = int(np.ceil(rank_sd))
-    with np.errstate(invalid="ignore"):
-        spread = ranked[min(rank + steps, count + 1)] - ranked[max(rank - steps, 0)]
+    spread = ranked[min(rank + steps, count + 1)] - ranked[max(rank - steps, 0)]
     return ranked[rank], spread * rank_sd / (2 * steps)
 
 
-def _objection(uncertainty: Uncertainty) -> str | None:
-    estimate = uncertainty.estimate
-    if estimate.weight_kind == "sampling":
-        return "sampling weights give no distribution to draw from"
-    if uncertainty.sandwich is not None:
-        return "it would draw independent binomial counts, which robust errors do not assume"
-    if not estimate.has_likelihood:
-        return "it states a variance, but no distribution. Use overdispersion='betabinomial'"
-    if estimate.has_extra_parameters and not estimate.variance_parameter_count:
-        return "it has a parameter besides the coefficients, such as a natural response rate"
-    if estimate.is_at_infinity:
-        return "every replicate would be separated too. Use profile limits, or method='firth'"
-    if estimate.on_boundary:
-        return "the rows held at p = 1 would never vary. Use profile limits"
-    if any(estimate.rows.each(lambda b: b.weights is not None and (b.weights % 1).any())):
-        return "a weight that is not a whole number is no number of repeats to draw"
-    return None
+def _objections(uncertainty: Uncertainty) -> dict[str, Any]:
+    """Each reason that a fit can have for no bootstrap, and whether this one has it."""
+    estimate, rows = uncertainty.estimate, uncertainty.estimate.rows
+    return {
+        "sampling weights give no distribution to draw from": estimate.weight_kind == "sampling",
+        "it would draw independent binomial counts, which robust errors do not assume": (
+            uncertainty.sandwich is not None
+        ),
+        "it states a variance, but no distribution. Use overdispersion='betabinomial'": (
+            not estimate.has_likelihood
+        ),
+        "it has a parameter besides the coefficients, such as a natural response rate": (
+            estimate.has_extra_parameters and not estimate.variance_parameter_count
+        ),
+        "every replicate would be separated too. Use profile limits, or method='firth'": (
+            estimate.is_at_infinity
+        ),
+        "the rows held at p = 1 would never vary. Use profile limits": estimate.on_boundary,
+        "a weight that is not a whole number is no number of repeats to draw": any(
+            rows.each(lambda block: block.weights is not None and (block.weights % 1).any())
+        ),
+    }
 
 
 def _refits(
@@ -150,17 +152,13 @@ def _refits(
     estimator = Estimator(link, estimate.method, estimate.overdispersion)
     rows = estimate.rows.derive(_repeated if estimate.overdispersion else Block.aggregated)
     if rows.total(lambda block: block.X.shape[0]) * len(beta) ** 2 <= MOST_PRODUCTS:
-        design = gathered(rows)
-        design = design if np.any(design.offset) else design._replace(offset=None)
-        for sets in simulated_sets(design, link, beta, rho, replicates, seed):
+        for sets in simulated_sets(gathered(rows), link, beta, rho, replicates, seed):
             many = ManyFits(sets, estimator, advance)
             yield many.coef, many.separated, many.failed
         return
 
     def redrawn(own_seed: int, block: Block) -> Block:
-        rng = np.random.default_rng([own_seed, block.first])
-        successes = draw(block, link, beta, rho, rng, block.X.shape[0])
-        return block._replace(successes=successes, failures=block.trials - successes)
+        return draw(block, link, beta, rho, np.random.default_rng([own_seed, block.first]))
 
     for own_seed in np.random.default_rng(seed).integers(2**63, size=replicates).tolist():
         try:

@@ -1,20 +1,18 @@
 """Many responses on one design, each with the answer of its own single fit (chapter 13).
 
 First all the data sets take Newton's steps together, as one stack. Those that end without a proof
-of their maximum are grouped by pattern: which rows have a success, and which a failure. Separation
-and aliasing depend on nothing else, so a single fit of one data set shows on which rows and columns
-the rest of its pattern can be stacked. Whatever is still left is fitted singly.
+of their maximum are fitted singly. Separation and aliasing depend only on which rows have a success
+and which a failure, so each such fit shows on which rows and columns others like it can be stacked.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from hashlib import blake2b
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from binomlit.batches.sets import Sets, SharedDesign, checked_design, checked_sets, some_sets
+from binomlit.batches.sets import SharedDesign, checked_design, checked_sets, chunks, some_sets
 from binomlit.data.labels import Labels, shared_labels
 from binomlit.data.matrix import Dense, Floats, Indices, Mask
 from binomlit.data.progress import progress_bar
@@ -28,21 +26,27 @@ from binomlit.errors import (
     quietly,
     warn,
 )
+from binomlit.estimators.bias_reduction import stacked_roots
 from binomlit.estimators.methods import METHODS, estimate
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.log_link import feasible_start, is_interior
 from binomlit.fitting.newton import LAST_STEP, certify, maximise
-from binomlit.fitting.rank import Basis, find_basis
+from binomlit.fitting.rank import find_basis
 from binomlit.fitting.start import least_squares_start
 from binomlit.likelihood.binomial import Likelihood, deviances
 from binomlit.likelihood.links import Link
 from binomlit.likelihood.mass import saturated_log_mass
 
 # Past this many rows × coefficients², a fit is nearly all arithmetic, and stacking gains nothing.
-MOST_PRODUCTS = 1 << 19
-MOST_COLUMNS = 40
+MOST_PRODUCTS, MOST_COLUMNS = 1 << 19, 40
 # After each of these numbers of steps, the data sets that have converged leave the stack.
-STAGES = (4, 2, 3, 6)
+NEWTON_STAGES, SCORING_STAGES = (4, 2, 3, 6), (8, 2, 3, 7)
+# The steps that lead a stack on from its maximum likelihood estimates.
+BIAS_REDUCTIONS: dict[str, Any] = {
+    "firth": partial(stacked_roots, is_penalty=True),
+    "mean_bias": stacked_roots,
+    "median_bias": partial(stacked_roots, is_median=True),
+}
 
 Progress = Callable[[int], Any]  # is told each time that so many more data sets are done
 
@@ -61,9 +65,9 @@ def fit_many(
 ) -> "ManyFits":
     """Fit many responses on one design. Each gets the answer that `Model(...).fit()` gives it.
 
-    Maximum likelihood fits of small designs are made all at once (chapter 13). Under a link that
-    is not concave, such as cauchit, or with a bias reduction, each different data set takes as
-    long as a single fit.
+    Fits of small designs are made all at once (chapter 13). Where there may be several maxima or
+    roots, as under cauchit or for a bias reduction of separated data, each different data set
+    takes as long as a single fit.
 
     Parameters
     ----------
@@ -76,7 +80,7 @@ def fit_many(
     link, names, method
         As for `Model` and `Model.fit`.
     progress : bool
-        Whether to show a bar once the run has lasted three seconds.
+        Whether to show a bar once the run has proved long.
 
     Raises
     ------
@@ -97,13 +101,15 @@ def fit_many(
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
     estimator = Estimator(Link.named(link), method)
-    columns = (successes, trials, offset, weights)
-    data_labels = Labels(labels=shared_labels(X, *map(_by_row_of_design, columns)))
+    columns = {"successes": successes, "trials": trials, "offset": offset, "weights": weights}
+    # In a frame of data sets, it is the columns that are labelled like the rows of X.
+    by_row = (v.iloc[:0].T if hasattr(v, "iloc") and v.ndim == 2 else v for v in columns.values())
+    data_labels = Labels(labels=shared_labels(X, *by_row))
     matrix, names = checked_design(X, names, data_labels)
-    sets = checked_sets(matrix, columns, data_labels)
-    with progress_bar(len(sets), progress) as bar:
+    sets = checked_sets(matrix, data_labels, **columns)
+    with progress_bar(len(sets.successes), progress) as bar:
         many = ManyFits(sets, estimator, bar.update, names)
-    _warn_of(many, estimator)
+    _warn_of(many, estimator.is_plain)
     return many
 
 
@@ -127,15 +133,6 @@ class Estimator(NamedTuple):
             return estimate(rows, likelihood, names, self.method, self.overdispersion)
 
 
-class Submodel(NamedTuple):
-    """The rows and columns on which some data sets have a finite maximum."""
-
-    rows: slice | Indices
-    basis: Basis
-    limits: Floats  # zero for a finite coefficient, and otherwise what is reported for it
-    is_separated: bool = False
-
-
 class ManyFits:
     """The fits of many data sets. Each array has a row, or an entry, for each data set.
 
@@ -145,9 +142,9 @@ class ManyFits:
         As in a single `Fit`: ±inf or nan under separation, and nan for an aliased column.
     names : tuple of str
         Of the coefficients.
-    separated, aliased, boundary, rivals : array of bool
-        Which data sets are separated, lost a column, reach p = 1 under the log link, or have
-        other local maxima. Fit one singly for the details.
+    separated, aliased, boundary : array of bool
+        Which data sets are separated, lost a column, or reach p = 1 under the log link. Fit one
+        singly for the details.
     failed : array of bool
         Those whose single fit raises an error. All their numbers are nan.
     errors : dict
@@ -155,26 +152,24 @@ class ManyFits:
     """
 
     def __init__(
-        self, sets: Sets, estimator: Estimator, advance: Progress, names: tuple[str, ...] = ()
+        self, sets: Block, estimator: Estimator, advance: Progress, names: tuple[str, ...] = ()
     ) -> None:
         self._sets, self._estimator, self.names = sets, estimator, names
-        count, width = sets.X.shape
-        self._coef, self.se = np.full((2, len(sets), width), np.nan)
-        self._deviance = np.full(len(sets), np.nan)  # nan where it can wait until it is asked for
-        flags = np.zeros((5, len(sets)), dtype=bool)
-        self.separated, self.aliased, self.boundary, self.rivals, self.failed = flags
+        (count, width), size, link = sets.X.shape, len(sets.successes), estimator.link
+        self._coef, self.se = np.full((2, size, width), np.nan)
+        self._deviance = np.full(size, np.nan)  # nan where it can wait until it is asked for
+        flags = np.zeros((6, size), dtype=bool)
+        self.separated, self.aliased, self.boundary, self.failed, self._rivals, self._done = flags
         self.errors: dict[int, str] = {}
 
-        left, link = np.arange(len(sets)), estimator.link
         is_small = count * width**2 <= MOST_PRODUCTS and width <= MOST_COLUMNS
-        if is_small and estimator.is_plain and link.concave and not link.has_floor_or_ceiling:
+        is_smooth = link.has_one_maximum or (link.is_constrained and estimator.is_plain)
+        if can_stack := is_small and is_smooth and not estimator.overdispersion:
             with suppress(FitError, DataError):  # the single fits will each say what is wrong
-                left = self._fit_stacked(left, _whole_model(sets), advance)
-            parts = [self._fit_pattern(alike, advance) for alike in _grouped(sets, left, _pattern)]
-            left = np.concatenate([left[:0], *parts])
-        for copies in _grouped(sets, left, _record):
-            self._fit_singly(copies, advance)
-        self.coef, self.errors = self._coef.copy(), dict(sorted(self.errors.items()))
+                self._fit_stacked(np.arange(size), sets.used.any(axis=0), None, advance)
+        for chunk in chunks(sets, np.flatnonzero(~self._done)):
+            self._fit_the_rest(chunk, can_stack and estimator.is_plain, advance)
+        self.coef = self._coef.copy()
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -188,8 +183,8 @@ class ManyFits:
     def deviance(self) -> Floats:
         """Each data set's deviance; under separation, its limit."""
         deviance = self._deviance.copy()
-        for which in self._sets.chunks(np.flatnonzero(np.isnan(deviance) & ~self.failed)):
-            block = self._sets.block(which)
+        for which in chunks(self._sets, np.flatnonzero(np.isnan(deviance) & ~self.failed)):
+            block = some_sets(self._sets, which)
             eta = block.eta(np.nan_to_num(self._coef[which]))
             deviance[which] = deviances(block, self._estimator.link, eta).sum(axis=1)
         return deviance
@@ -197,90 +192,117 @@ class ManyFits:
     @cached_property
     def loglik(self) -> Floats:
         """Each data set's log-likelihood, with its binomial coefficients."""
-        loglik = -0.5 * self.deviance
-        for which in self._sets.chunks():
-            block = self._sets.block(which)
-            best = saturated_log_mass(block.successes, block.failures)
-            loglik[which] += block.weigh(best).sum(axis=1)
-        return loglik
+        best = saturated_log_mass(self._sets.successes, self._sets.failures)
+        return self._sets.weigh(best).sum(axis=1) - self.deviance / 2
 
-    def _fit_stacked(self, which: Indices, submodel: Submodel, advance: Progress) -> Indices:
-        """Fit data sets together, a chunk to a thread. Those left unproved are returned."""
-        rows, (transform, aliased, _), limits, is_separated = submodel
-        if not transform.size:
-            return which
-        link, original = self._estimator.link, self._sets.X.dense()[rows]
-        X = SharedDesign(original @ transform)
-        term_scale = Dense(original).column_scale() @ np.abs(transform)
+    @cached_property
+    def rivals(self) -> Mask:
+        """Which data sets have other local maxima. Under a bias reduction, asking takes time."""
+        # A stack proves that Firth's maximum is the highest, but not that it is the only one.
+        for place in np.flatnonzero(np.isnan(self._deviance) & (not self._estimator.is_plain)):
+            self._fit_singly(np.array([place]))
+        return self._rivals
 
-        def of_chunk(chunk: Indices) -> Indices:
-            given, is_left = self._sets.block(chunk), np.ones(len(chunk), dtype=bool)
+    def _fit_stacked(
+        self, which: Indices, overlap: Any, model: Estimate | None, advance: Progress
+    ) -> None:
+        """Fit data sets together on some rows, a chunk to a thread, and keep what is proved.
+
+        `model` is a single fit that is separated or aliased as these are expected to be.
+        """
+        original, ones = Dense(self._sets.X.dense()[overlap]), np.ones(overlap.sum())
+        design = Rows.split(Block(original, ones, ones))
+        transform, aliased, _ = model.basis if model else find_basis(design, original.shape[1])
+        coef = model.coef if model else np.where(transform.any(axis=1), 0, np.nan)
+        limits = np.where(np.isfinite(coef), 0, coef)  # what is reported if it is not finite
+        X = SharedDesign(original.array @ transform)
+        rows = slice(None) if overlap.all() else overlap
+        term_scale = original.column_scale() @ np.abs(transform)
+
+        def fit_chunk(chunk: Indices) -> None:
+            given = some_sets(self._sets, chunk)
             counts = (given.weigh(given.successes)[:, rows], given.weigh(given.failures)[:, rows])
             block = Block(X, *counts, None if given.offset is None else given.offset[..., rows])
-            for proved, theta, factors in _stacked_maxima(block, link, term_scale):
-                places, is_left[proved] = chunk[proved], False
-                factors = np.tensordot(transform, factors, (1, 1))
-                errors = np.sqrt(np.einsum("asb,asb->sa", factors, factors))
-                self._coef[places] = theta @ transform.T + limits
-                self.se[places] = np.where(limits == 0, errors, np.nan)
-                self.separated[places], self.aliased[places] = is_separated, bool(aliased)
-                if is_separated:
-                    done = some_sets(block, proved)
-                    self._deviance[places] = deviances(done, link, done.eta(theta)).sum(axis=1)
-            advance(len(chunk) - int(is_left.sum()))
-            return chunk[is_left]
+            proved, theta, factors = _stacked_fits(block, self._estimator, transform, term_scale)
+            places, factors = chunk[proved], np.tensordot(transform, factors, (1, 1))
+            errors = np.sqrt(np.einsum("asb,asb->sa", factors, factors))
+            self._coef[places] = theta @ transform.T + limits
+            self.se[places] = np.where(limits == 0, errors, np.nan)
+            self._done[places], self.aliased[places] = True, bool(aliased)
+            if model and model.is_at_infinity:
+                done, self.separated[places] = some_sets(block, proved), True
+                self._deviance[places] = deviances(done, model.link, done.eta(theta)).sum(axis=1)
+            advance(len(places))
 
-        return np.concatenate([which[:0], *threaded_map(of_chunk, list(self._sets.chunks(which)))])
+        list(threaded_map(fit_chunk, chunks(self._sets, which)))
 
-    def _fit_pattern(self, alike: Indices, advance: Progress) -> Indices:
-        """Fit the first of a pattern singly, and stack the others. Those left over are returned.
+    def _fit_the_rest(self, chunk: Indices, can_stack: bool, advance: Progress) -> None:
+        """Fit one singly, and stack those that have its pattern in the rows that it leaves out.
 
         Implements: separation-pattern (chapter 13).
         """
-        copies = _grouped(self._sets, alike, _record) if len(alike) > 1 else [alike]
-        first = self._fit_singly(copies[0], advance)
-        others = np.concatenate([alike[:0], *copies[1:]])
-        if first is None or len(copies) < 3:
-            return others
-        overlap = self._sets.block(alike[0]).used
-        if first.is_at_infinity:
-            overlap[first.separation.rows] = False
-        limits = np.where(np.isfinite(first.coef), 0.0, first.coef)
-        submodel = Submodel(np.flatnonzero(overlap), first.basis, limits, first.is_at_infinity)
-        return self._fit_stacked(others, submodel, advance)
+        block, attempts = some_sets(self._sets, chunk), np.zeros(len(chunk))
+        records = np.hstack([part for part in block[1:5] if part is not None and part.ndim == 2])
+        patterns = (block.weigh(block.successes) > 0) + 2 * (block.weigh(block.failures) > 0)
+        for i in (i for i, place in enumerate(chunk) if not self._done[place]):
+            copies = chunk[(records == records[i]).all(axis=1) & ~self._done[chunk]]
+            advance(len(copies))
+            if (single := self._fit_singly(copies)) and can_stack:
+                overlap, agrees = patterns[i] > 0, patterns == patterns[i]
+                overlap[single.separation.rows if single.is_at_infinity else []] = False
+                # One that differs elsewhere may be separated further, so it gets few attempts.
+                is_alike = agrees.all(axis=1) | agrees[:, ~overlap].all(axis=1) & (attempts < 2)
+                if len(alike := chunk[is_alike & ~self._done[chunk]]) > 1 and not overlap.all():
+                    attempts += is_alike
+                    self._fit_stacked(alike, overlap, single, advance)
 
-    def _fit_singly(self, copies: Indices, advance: Progress) -> Estimate | None:
+    def _fit_singly(self, copies: Indices) -> Estimate | None:
         """One fit for data sets that are the same. An error is noted, and gives None."""
-        rows = Rows.split(self._sets.block(copies[0]))
-        advance(len(copies))
+        self._done[copies] = True
         try:
-            single = self._estimator.fit(rows)
+            single = self._estimator.fit(Rows.split(some_sets(self._sets, copies[0])))
         except (FitError, DataError) as error:
             self.failed[copies] = True
             self.errors |= dict.fromkeys(copies.tolist(), str(error))
             return None
-        self._coef[copies] = single.coef
-        self.se[copies] = single.standard_errors(single.cov_factor)
+        self._coef[copies], self.se[copies] = single.coef, single.standard_errors(single.cov_factor)
         self.separated[copies] = single.separation is not None
-        self.aliased[copies] = bool(single.basis.aliased)
-        self.boundary[copies], self.rivals[copies] = single.on_boundary, bool(single.rivals)
-        if single.is_at_infinity or single.on_boundary:
-            self._deviance[copies] = rows.total(lambda block: single.deviances(block).sum())
+        self.aliased[copies], self._rivals[copies] = bool(single.basis.aliased), bool(single.rivals)
+        self.boundary[copies] = single.on_boundary
+        if not single.overdispersion:  # whose deviance is costly, and of no use to its bootstrap
+            self._deviance[copies] = single.deviance
         return single
 
 
 @np.errstate(all="ignore")
-def _stacked_maxima(
-    block: Block, link: Link, term_scale: Floats
-) -> list[tuple[Indices, Floats, Floats]]:
-    """Stage by stage, the data sets whose maximum is proved, their θ and its covariance factors.
+def _stacked_fits(
+    block: Block, estimator: Estimator, transform: Floats, term_scale: Floats
+) -> tuple[Indices, Floats, Floats]:
+    """The data sets whose estimate is proved, their θ and its covariance factors.
 
     The link is concave, and the weights are in the counts.
     """
-    count, scale = block.X.shape[0], block.X.column_scale()
+    link, count, scale = estimator.link, block.X.shape[0], block.X.column_scale()
 
     def likelihood_of(block: Block) -> Likelihood:
         return Likelihood(Rows([block], count), link, scale)
+
+    def newton(likelihood: Likelihood, theta: Floats, steps: int) -> tuple[Any, ...]:
+        result = maximise(likelihood, theta, steps, LAST_STEP)
+        factors, proved = certify(likelihood, result, term_scale)
+        proved &= is_interior(likelihood.rows.blocks[0], link, result.theta)
+        return result.theta, factors, result.converged, proved
+
+    def in_stages(solve: Any, stages: Sequence[int], places: Indices, theta: Floats) -> Any:
+        finished = []
+        for steps in stages:
+            stack = likelihood_of(some_sets(block, places))
+            theta, factors, converged, proved = solve(stack, np.asfortranarray(theta), steps)
+            finished.append((places[proved], theta[proved], factors[proved]))
+            places, theta = places[~converged], theta[~converged]
+            if not len(places):
+                break
+        return tuple(map(np.concatenate, zip(*finished)))
 
     theta = least_squares_start(likelihood_of(block))
     if (outside := ~is_interior(block, link, theta)).any():
@@ -289,59 +311,18 @@ def _stacked_maxima(
         common = likelihood_of(Block(block.X, np.ones(count), np.ones(count), offset))
         start = feasible_start(common, np.zeros(len(scale)))
         theta[outside] = np.nan if start is None else start
-    places = np.flatnonzero(~np.isnan(theta[:, 0]))
-    theta, maxima = np.asfortranarray(theta[places]), []
-    for max_iter in STAGES:
-        if not len(places):
-            break
-        stack = block if len(places) == len(block.successes) else some_sets(block, places)
-        result = maximise(likelihood_of(stack), theta, max_iter, LAST_STEP)
-        factors, proved = certify(likelihood_of(stack), result, term_scale)
-        proved &= is_interior(stack, link, result.theta)
-        maxima.append((places[proved], result.theta[proved], factors[proved]))
-        places, theta = places[~result.converged], result.theta[~result.converged]
-    return maxima
+    places = np.flatnonzero(~np.isnan(theta).any(axis=1))
+    maxima = in_stages(newton, NEWTON_STAGES, places, theta[places])
+    if estimator.is_plain or not len(maxima[0]):
+        return maxima
+    solve = partial(BIAS_REDUCTIONS[estimator.method], transform=transform)
+    return in_stages(solve, SCORING_STAGES, *maxima[:2])
 
 
-def _whole_model(sets: Sets) -> Submodel:
-    """The rows that count in any data set, and columns that are independent on them."""
-    count, width = sets.X.shape
-    used = np.ones(count, dtype=bool)
-    for column in sets.columns[1::2]:  # trials and weights
-        used &= column is None or np.atleast_2d(column).any(axis=0)
-    ones = np.ones(used.sum())
-    basis = find_basis(Rows.split(Block(Dense(sets.X.dense()[used]), ones, ones)), width)
-    limits = np.zeros(width)
-    limits[list(basis.aliased)] = np.nan
-    return Submodel(slice(None) if used.all() else np.flatnonzero(used), basis, limits)
-
-
-def _grouped(sets: Sets, which: Indices, key: Callable[[Block], Any]) -> list[Indices]:
-    """The data sets in groups, each of one key."""
-    groups: dict[bytes, list[int]] = {}
-    for chunk in sets.chunks(which):
-        for place, row in zip(chunk.tolist(), key(sets.block(chunk))):
-            groups.setdefault(blake2b(row.tobytes()).digest(), []).append(place)
-    return [np.array(group) for group in groups.values()]
-
-
-def _pattern(block: Block) -> Mask:
-    return np.hstack([block.weigh(block.successes) > 0, block.weigh(block.failures) > 0])
-
-
-def _record(block: Block) -> Floats:
-    return np.hstack([part for part in block[1:5] if part is not None and part.ndim == 2])
-
-
-def _by_row_of_design(values: Any) -> Any:
-    """In a frame of data sets, it is the columns that are labelled like the rows of X."""
-    return values.iloc[:0].T if hasattr(values, "iloc") and values.ndim == 2 else values
-
-
-def _warn_of(many: ManyFits, estimator: Estimator) -> None:
+def _warn_of(many: ManyFits, is_plain: bool) -> None:
     outcomes = [
         (
-            many.separated & estimator.is_plain,
+            many.separated & is_plain,
             "Separation",
             'Some coefficients are ±inf or nan: see `separated`, or use method="firth".',
             SeparationWarning,
@@ -353,7 +334,7 @@ def _warn_of(many: ManyFits, estimator: Estimator) -> None:
             AliasWarning,
         ),
         (many.boundary, "A maximum on the boundary p = 1", "See `boundary`.", FitWarning),
-        (many.rivals, "Other local maxima", "The highest is reported. See `rivals`.", FitWarning),
+        (many._rivals, "Other local maxima", "The highest is reported. See `rivals`.", FitWarning),
         (many.failed, "No estimate", "Their numbers are nan. See `errors`.", FitWarning),
     ]
     for flags, what, advice, category in outcomes:

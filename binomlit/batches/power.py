@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from binomlit.batches.many import Estimator, ManyFits, Progress
-from binomlit.batches.sets import Sets, checked_design, require_replicates, simulated_sets
+from binomlit.batches.sets import checked_design, require_replicates, simulated_sets
 from binomlit.data.labels import Labels, coefficient_values, shared_labels
 from binomlit.data.matrix import Floats, Rebased
 from binomlit.data.progress import progress_bar
@@ -18,7 +18,8 @@ from binomlit.data.records import checked_block
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, FitError, warn
 from binomlit.fitting.rank import find_basis
-from binomlit.likelihood.binomial import deviances, substitute
+from binomlit.inference.proportions import proportion
+from binomlit.likelihood.binomial import substitute
 from binomlit.likelihood.links import Link
 
 
@@ -60,7 +61,7 @@ def power(
     replicates, seed : int
         How many experiments to simulate, and the seed of the random numbers.
     progress : bool
-        Whether to show a bar once the run has lasted three seconds.
+        Whether to show a bar once the run has proved long.
 
     Examples
     --------
@@ -89,7 +90,8 @@ def power(
         for sets in simulated_sets(block, estimator.link, truth, 0.0, replicates, seed):
             full = ManyFits(sets, estimator, advance)
             if test == "lrt":
-                statistic = _null_deviance(sets, kept, estimator, advance) - full.deviance
+                null = ManyFits(sets._replace(X=Rebased(sets.X, kept)), estimator, advance)
+                statistic = null.deviance - full.deviance
             else:
                 statistic = np.square(full.coef / full.se)[:, tested[0]]
             failed = np.isnan(statistic) if test == "lrt" else full.failed
@@ -144,10 +146,8 @@ class Power:
     @property
     def interval(self) -> tuple[float, float]:
         """Exact (Clopper–Pearson) 95% limits for what endless replicates would give."""
-        yes = round(self.power * self.replicates)
-        no = self.replicates - yes
-        lower = special.betaincinv(yes, no + 1, 0.025) if yes else 0.0
-        return float(lower), float(special.betaincinv(yes + 1, no, 0.975) if no else 1.0)
+        limits = proportion(round(self.power * self.replicates), self.replicates).iloc[0]
+        return float(limits["lower"]), float(limits["upper"])
 
     @property
     def undecided(self) -> int:
@@ -196,14 +196,4 @@ def _nearest_null(block: Block, beta: Floats, kept: Floats, estimator: Estimator
     """The fit of the kept columns to the expected counts, which the clip keeps from separation."""
     p = estimator.link.probability(block.eta(beta)).clip(1e-9, 1 - 1e-9)
     expected = block._replace(successes=block.trials * p, failures=block.trials * (1 - p))
-    rows = substitute(Rows.split(expected), kept)
-    return kept @ estimator.fit(rows).beta if kept.size else 0 * beta
-
-
-def _null_deviance(sets: Sets, kept: Floats, estimator: Estimator, advance: Progress) -> Floats:
-    if kept.size:
-        return ManyFits(Sets(Rebased(sets.X, kept), sets.columns), estimator, advance).deviance
-    block = sets.block(np.arange(len(sets)))
-    advance(len(sets))
-    eta = block.eta(np.zeros((len(sets), len(kept))))
-    return deviances(block, estimator.link, eta).sum(axis=1)
+    return kept @ estimator.fit(substitute(Rows.split(expected), kept)).beta

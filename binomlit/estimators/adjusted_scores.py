@@ -6,19 +6,18 @@ only under the logit link. Median bias reduction adds to the latter a shift for 
 each coefficient.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from binomlit.data.matrix import Floats, Matrix
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import NoMaximumError
-from binomlit.fitting.estimate import Estimate
-from binomlit.fitting.information import MOST_INFLATION, inverse_factor
+from binomlit.fitting.estimate import Kind
+from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.log_link import feasible_start
 from binomlit.fitting.newton import maximise
 from binomlit.fitting.separation.decision import find_separation
@@ -40,117 +39,81 @@ class RowMoments(NamedTuple):
 
     X: Matrix
     sums: Point  # of the plain log-likelihood
-    information: Floats  # expected
+    terms: LinkTerms
     weight: Floats  # W
     slope: Floats  # W′
     skew: Floats  # the third moment of the row's score
-    steepness: Floats  # (p′/p)² + (p′/q)²: how fast the row's weight and score can change with η
 
 
-def jeffreys_factor(rows: RowMoments) -> Floats:
-    """W′, which makes the adjustment the gradient of ½ log det 𝓘.
-
-    Implements: bias-penalty-slope (chapter 8).
-    """
-    return rows.slope
-
-
-def mean_factor(rows: RowMoments) -> Floats:
-    """W p″/p′, in a form that divides by nothing. Under the logit link it is W′ too.
-
-    Implements: bias-first-order, bias-part-ways (chapter 8).
-    """
-    return (rows.slope + rows.skew) / 2
-
-
-def median_shift(moments: Any, cov_factor: Floats, transform: Floats) -> Floats:
-    """The gap between each coefficient's mean and its median, as a step in θ.
-
-    It is Σ W (p′(1 − 2p)/6pq − p″/2p′) Cov(η, β)³ / Var(β). Unlike the other adjustments it
-    depends on which coefficients are the user's, β = transform @ θ.
-
-    Implements: bias-median, bias-add-sixth (chapter 8).
-    """
-    transform = transform[transform.any(axis=1)]  # an aliased column has no coefficient to shift
-    scaled = transform @ cov_factor
-    # A few coefficients at a time, so that no array has an entry for every row and coefficient.
-    batches = np.array_split(scaled @ cov_factor.T, 1 + len(scaled) // 64)
-
-    def cubes(rows: RowMoments) -> Floats:
-        factor = -(rows.skew + 3 * rows.slope) / 12
-        return np.concatenate([(c * c * c) @ factor for c in map(rows.X.times, batches)])
-
-    return np.linalg.solve(transform, moments.total(cubes) / np.vecdot(scaled, scaled))
-
-
-class Adjusted(NamedTuple):
-    """The likelihood at one θ, and the adjustment to its score there."""
+@dataclass(slots=True)
+class Adjusted(Point):
+    """The penalised log-likelihood, the adjusted score, and a matrix by which to step."""
 
     sums: Point  # of the plain log-likelihood
-    information: Floats  # expected
-    cov_factor: Floats  # triangular; times its transpose, the inverse of `information`
     adjustment: Floats
-    sensitivity: float  # the largest s · steepness: small if the adjustment is nearly constant
-    largest_variance: float  # the largest s
-
-    @property
-    def score(self) -> Floats:
-        return self.sums.score + self.adjustment
-
-    @property
-    def penalty(self) -> float:
-        """Half the log-determinant of the information."""
-        return -np.log(self.cov_factor.diagonal()).sum()
-
-    @property
-    def is_well_conditioned(self) -> bool:
-        inflation = np.vecdot(self.cov_factor, self.cov_factor) * self.information.diagonal()
-        return bool((inflation < MOST_INFLATION).all())
+    expected: Floats  # the expected information
+    cov_factor: Floats  # triangular; times its transpose, the inverse of that
+    is_conditioned: Any
+    sensitivity: Any  # the largest s ((p′/p)² + (p′/q)²): small if the adjustment hardly varies
+    largest_variance: Any  # the largest s
 
 
 @dataclass(frozen=True)
 class AdjustedScore:
-    """The score of a likelihood, plus ½ Σ s · factor · x, plus the information times any shift."""
+    """The score of a likelihood, or of a stack of them, with one of the three adjustments."""
 
     likelihood: Likelihood
-    factor: Callable[[RowMoments], Floats] = jeffreys_factor
-    shift: Callable[[Any, Floats], Floats] | None = None
+    is_penalty: bool = True  # whether it is Jeffreys', or else reduces the bias
+    transform: Floats | None = None  # from θ to the coefficients, if it is their median bias
 
     @np.errstate(all="ignore")
-    def at(self, theta: Floats) -> Adjusted | None:
-        """None where the likelihood is zero or undefined, or the information is singular.
+    def at(self, theta: Floats) -> Adjusted:
+        """The score is nan where the likelihood is undefined or the information is singular.
 
         Implements: bias-half-leverage, bias-add-half (chapter 8).
         """
         link = self.likelihood.link
         moments: Any = self.likelihood.rows.derive(partial(_row_moments, link, theta))  # type: ignore[arg-type]
-        sums, informations = zip(*moments.each(lambda rows: (rows.sums, rows.information)))
-        plain, information = sum(sums[1:], sums[0]), sum(informations[1:], informations[0])
-        is_finite = np.isfinite(plain.value + information.sum())
-        cov_factor = inverse_factor(information) if is_finite else None
-        if cov_factor is None:
-            return None
-        parts, sensitivities, variances = zip(*moments.each(partial(self._share, cov_factor)))
-        adjustment = sum(parts[1:], parts[0])
-        if self.shift:
-            adjustment = adjustment + information @ self.shift(moments, cov_factor)
-        here = Adjusted(
-            plain, information, cov_factor, adjustment, max(sensitivities), max(variances)
+        sums = moments.total(lambda rows: rows.sums)
+        expected = (
+            sums.information if link.canonical else moments.total(lambda r: r.X.gram(r.weight))
         )
-        return here if np.isfinite(adjustment.sum()) else None
+        factor, is_conditioned = conditioned_factor(expected)
+        parts, *extremes = zip(*moments.each(partial(self._share, factor)))
+        adjustment = np.sum(parts, axis=0)
+        if self.transform is not None:
+            adjustment += np.vecdot(
+                expected, median_shift(moments, factor, self.transform)[..., None, :]
+            )
+        value = sums.value + penalty(factor)
+        return Adjusted(
+            np.where(np.isfinite(value + adjustment.sum(axis=-1)), value, -np.inf)[()],
+            sums.score + adjustment,
+            sums.information,
+            sums,
+            adjustment,
+            expected,
+            factor,
+            is_conditioned,
+            *np.max(extremes, axis=1),
+        )
 
     @np.errstate(all="ignore")
-    def _share(self, cov_factor: Floats, rows: RowMoments) -> tuple[Floats, float, float]:
+    def _share(self, cov_factor: Floats, rows: RowMoments) -> tuple[Floats, Any, Any]:
         """A block's share of the adjustment, and its largest sensitivity and Var(η).
 
-        Implements: bias-leverage (chapter 8).
+        W′ makes the adjustment the gradient of ½ log det 𝓘. The other factor is W p″/p′, in a form
+        that divides by nothing.
+
+        Implements: bias-leverage, bias-penalty-slope, bias-first-order, bias-part-ways (chapter 8).
         """
-        variance = rows.X.row_squares(cov_factor)
+        variance, (_, _, rise, fall, *_) = rows.X.row_squares(cov_factor), rows.terms
+        factor = rows.slope if self.is_penalty else (rows.slope + rows.skew) / 2
         counts = variance * rows.weight > NEGLIGIBLE_LEVERAGE
         return (
-            rows.X.transpose_times(variance * self.factor(rows)) / 2,
-            np.where(counts, variance * rows.steepness, 0.0).max(initial=0.0),
-            variance.max(initial=0.0),
+            rows.X.transpose_times(variance * factor) / 2,
+            np.where(counts, variance * (rise * rise + fall * fall), 0.0).max(-1, initial=0.0),
+            variance.max(-1, initial=0.0),
         )
 
     def derivatives(
@@ -164,12 +127,14 @@ class AdjustedScore:
         """
         directions = changes = np.empty((len(slope), 0))
         for _ in range(min(len(slope), MOST_DIFFERENCES)):
-            _, _, step, singular = lapack.dgesv(slope - changes @ directions.T, here.score @ axes)
+            _, _, step, singular = scipy.linalg.lapack.dgesv(
+                slope - changes @ directions.T, here.score @ axes
+            )
             new = step - directions @ (step @ directions)
             length = np.linalg.norm(new)
             is_needed = not singular and length > 1e-3 * np.linalg.norm(step)
-            there = self.at(theta + axes @ new * (DIFFERENCE_STEP / length)) if is_needed else None
-            if there is None:
+            there = is_needed and self.at(theta + axes @ new * (DIFFERENCE_STEP / length))
+            if not there or there.value == -np.inf:
                 break
             change = (there.adjustment - here.adjustment) @ axes / DIFFERENCE_STEP
             directions = np.column_stack([directions, new / length])
@@ -177,16 +142,39 @@ class AdjustedScore:
         return directions, changes
 
 
+def penalty(cov_factor: Floats) -> Any:
+    """Half the log-determinant of the information."""
+    return -np.log(cov_factor.diagonal(0, -2, -1)).sum(axis=-1)
+
+
+def median_shift(moments: Any, cov_factor: Floats, transform: Floats) -> Floats:
+    """The gap between each coefficient's mean and its median, as a step in θ.
+
+    It is Σ W (p′(1 − 2p)/6pq − p″/2p′) Cov(η, β)³ / Var(β). Unlike the other adjustments it
+    depends on which coefficients are the user's, β = transform @ θ.
+
+    Implements: bias-median, bias-add-sixth (chapter 8).
+    """
+    transform = transform[transform.any(axis=1)]  # an aliased column has no coefficient to shift
+    scaled = transform @ cov_factor
+    # A few coefficients at a time, so that no array has an entry for every row and coefficient.
+    covariances = np.moveaxis(scaled @ cov_factor.mT, -2, 0)
+    batches = np.array_split(covariances, len(transform) // (64 if scaled.ndim == 2 else 1) or 1)
+
+    def cubes(rows: RowMoments) -> Floats:
+        factor = -(rows.skew + 3 * rows.slope) / 12
+        return np.concatenate([np.vecdot(c * c * c, factor) for c in map(rows.X.times, batches)])
+
+    return np.linalg.solve(transform, moments.total(cubes) / np.vecdot(scaled, scaled).T).T
+
+
 @np.errstate(all="ignore")
 def _row_moments(link: Link, theta: Floats, block: Block) -> RowMoments:
     trials, terms = block.trials, link.terms(block.eta(theta))
-    sums = sums_of_terms(block, terms, "observed")
     weight = trials * terms.bend_p if link.canonical else row_expected(trials, terms)
-    information = sums.information if link.canonical else block.X.gram(weight)
-    slope = weight_slope(trials, terms)
-    skew = slope if link.canonical else _zero_where_flat(weight * (terms.rise - terms.fall), terms)
-    steepness = terms.rise * terms.rise + terms.fall * terms.fall
-    return RowMoments(block.X, sums, information, weight, slope, skew, steepness)
+    skew = _zero_where_flat(weight * (terms.rise - terms.fall), terms)
+    slope = skew if link.canonical else weight_slope(trials, terms)
+    return RowMoments(block.X, sums_of_terms(block, terms, "observed"), terms, weight, slope, skew)
 
 
 def weight_slope(trials: Floats, terms: LinkTerms) -> Floats:
@@ -196,8 +184,7 @@ def weight_slope(trials: Floats, terms: LinkTerms) -> Floats:
 
 def _zero_where_flat(values: Floats, terms: LinkTerms) -> Floats:
     """Far in a tail one ratio overflows as the other reaches zero, and the zero wins."""
-    is_finite = np.isfinite(values.sum())
-    return values if is_finite else np.where((terms.rise == 0) | (terms.fall == 0), 0.0, values)
+    return values if np.isfinite(values.sum()) else np.where(terms.rise * terms.fall > 0, values, 0)
 
 
 def adjusted_start(likelihood: Likelihood) -> StartingPoint:
@@ -231,26 +218,26 @@ def adjusted_start(likelihood: Likelihood) -> StartingPoint:
 
 
 def adjusted_estimate(
-    rows: Rows, solution: StartingPoint, here: Adjusted, scale: Floats
-) -> Estimate:
+    kind: type[Kind], rows: Rows, solution: StartingPoint, here: Adjusted, scale: Floats, **own: Any
+) -> Kind:
     """What the bias reductions share. `scale` is that of the user's columns.
 
     The estimate often shows that the data are not separated, much as in chapter 7. One scoring
     step on the plain likelihood would leave row scores u − WΔη that are orthogonal to X, and none
-    changes sign if Δη² · steepness < 1 in every row. By Cauchy and Schwarz, Δη² is at most Var(η)
-    times the squared length of the standardised score.
+    changes sign if Δη² ((p′/p)² + (p′/q)²) < 1 in every row. By Cauchy and Schwarz, Δη² is at most
+    Var(η) times the squared length of the standardised score.
     """
     likelihood, basis, theta = solution
     errors = np.linalg.norm(here.cov_factor, axis=1)
     rounding = 2e-16 * (1 + abs(here.sums.value)) * scale @ np.abs(basis.transform) @ errors
     length = np.linalg.norm(here.sums.score @ here.cov_factor) + rounding
     rows_overlap = length * length * here.sensitivity < 0.25
-    return Estimate(
+    return kind(
         rows=rows,
         link=likelihood.link,
-        criterion=likelihood,
         theta=theta,
         basis=basis,
         cov_factor=basis.transform @ here.cov_factor,
         separation=None if rows_overlap else find_separation(rows, likelihood.link, basis),
+        **own,
     )

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from binomlit.data.matrix import Floats, Mask
 from binomlit.data.rows import Rows
 from binomlit.errors import FitError
 from binomlit.estimators.adjusted_scores import (
@@ -19,11 +20,10 @@ from binomlit.estimators.adjusted_scores import (
     AdjustedScore,
     adjusted_estimate,
     adjusted_start,
-    mean_factor,
-    median_shift,
 )
-from binomlit.estimators.firth import firth
+from binomlit.estimators.firth import LOOSE, firth, middle_of
 from binomlit.fitting.estimate import Estimate
+from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import NEGLIGIBLE_STEP, NOISY_STEP
 from binomlit.fitting.start import StartingPoint, reconditioning
 from binomlit.likelihood.binomial import Likelihood
@@ -38,7 +38,7 @@ def mean_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     names = {"method": "mean_bias", "description": "mean bias reduction"}
     if likelihood.link.canonical:
         estimate = firth(rows, likelihood)
-        return estimate.recast(RootEstimate, criterion=estimate.criterion.score.likelihood, **names)
+        return estimate.recast(RootEstimate, criterion=estimate.criterion.likelihood, **names)
     return _solve(rows, likelihood, False, **names)
 
 
@@ -54,7 +54,7 @@ class RootEstimate(Estimate):
     is_bias_reduced = True
 
     def objection(self, question: str) -> str | None:
-        if question == "wald" or self.weight_kind == "sampling":
+        if question not in ("profile", "f", "lrt", "rao") or self.weight_kind == "sampling":
             return super().objection(question)
         return f"method={self.method!r} solves an equation, and maximises no likelihood"
 
@@ -68,7 +68,7 @@ def _solve(
         answer = reconditioning(adjusted_start(likelihood), attempt, 4)
     if answer is None and not link.is_constrained:
         near = firth(rows, likelihood)
-        start = StartingPoint(near.criterion.score.likelihood, near.basis, near.theta)
+        start = StartingPoint(near.criterion.likelihood, near.basis, near.theta)
         answer = reconditioning(start, attempt, 4)
     if answer is None:
         advice = (
@@ -79,8 +79,17 @@ def _solve(
         )
         raise FitError(f"No root of the adjusted score for method={method!r} was found {advice}")
     root, here, steps = answer
-    estimate = adjusted_estimate(rows, root, here, likelihood.column_scale)
-    return estimate.recast(RootEstimate, method=method, description=description, iterations=steps)
+    return adjusted_estimate(
+        RootEstimate,
+        rows,
+        root,
+        here,
+        likelihood.column_scale,
+        method=method,
+        description=description,
+        criterion=root.likelihood,
+        iterations=steps,
+    )
 
 
 @np.errstate(all="ignore")
@@ -89,17 +98,16 @@ def _find_root(
 ) -> tuple[StartingPoint, tuple[StartingPoint, Adjusted, int] | None]:
     """Where the steps stopped; and again with the score there and their number, if at a root."""
     likelihood, basis, theta = start
-    shift = partial(median_shift, transform=basis.transform) if is_median else None
-    score = AdjustedScore(likelihood, mean_factor, shift)
+    score = AdjustedScore(likelihood, False, basis.transform if is_median else None)
     here, damping, previous_size = score.at(theta), 0.0, np.inf
     for iteration in range(MOST_STEPS):
-        if here is None or damping > 1e9 or not here.is_well_conditioned:
-            break
-        if abs(here.cov_factor).sum(axis=1) @ likelihood.column_scale > LARGEST_ERROR:
+        largest_error = abs(here.cov_factor).sum(axis=1) @ likelihood.column_scale
+        is_sound = here.value > -np.inf and here.is_conditioned and largest_error <= LARGEST_ERROR
+        if damping > 1e9 or not is_sound:
             break
         # In these axes the expected information is the identity, and lengths are standard errors.
         axes, residual = here.cov_factor, here.score @ here.cov_factor
-        slope = axes.T @ here.sums.information @ axes + damping * np.eye(len(theta))
+        slope = axes.T @ here.information @ axes + damping * np.eye(len(theta))
         if here.sensitivity > LOW_SENSITIVITY or damping:
             directions, changes = score.derivatives(theta, here, axes, slope)
             slope = slope - changes @ directions.T
@@ -112,12 +120,42 @@ def _find_root(
         if size <= NEGLIGIBLE_STEP or previous_size <= size <= NOISY_STEP:
             root = start._replace(start=theta + step)
             return root, (root, here, iteration)
-        there = score.at(theta + step) if attracts else None
+        there = score.at(theta + step)
         # If the score were linear, the step would leave just damping × move of it.
-        error = np.linalg.norm(there.score @ axes - damping * move) if there else np.inf
+        error = np.linalg.norm(there.score @ axes - damping * move)
         if error < np.linalg.norm(residual) / 4 or size <= NOISY_STEP:
             theta, here, previous_size = theta + step, there, size
             damping = damping / 2 if damping > 0.02 else 0.0
         else:
             damping = max(3 * damping, 0.25)
     return start._replace(start=theta), None
+
+
+def stacked_roots(
+    likelihood: Likelihood,
+    theta: Floats,
+    steps: int,
+    transform: Floats,
+    is_penalty: bool = False,
+    is_median: bool = False,
+) -> tuple[Floats, Floats, Mask, Mask]:
+    """Some steps for a stack: θ, its covariance factors, which have converged, and which stand.
+
+    A root stands if no row's η is loose there, and the others are left to single fits. Under the
+    logit link that proves Firth's maximum the highest. For log det is concave, so the penalised
+    likelihood lies below Σ (ℓ + ½ s W) plus a constant, and touches it at the root; and a row of
+    that sum lies below its own tangent if s max(p, q) |p − q| < 2.
+    """
+    link, (block,) = likelihood.link, likelihood.rows.blocks
+    score = AdjustedScore(likelihood, is_penalty, transform if is_median else None)
+    for _ in range(steps):
+        here = score.at(theta)
+        theta = theta + (step := ascent_step(here.information, here.score))
+    converged = abs(step) @ likelihood.column_scale <= NEGLIGIBLE_STEP
+    variance = block.X.row_squares(here.cov_factor) * middle_of(link)[1]
+    gap = abs(2 * link.probability(block.eta(theta)) - 1)
+    # Jeffreys' penalty under another link has no such proof, so it follows the single fit's rule.
+    is_searched = is_penalty and not link.canonical
+    is_tight = variance <= LOOSE if is_searched else variance * gap * (1 + gap) / 2 < 2
+    stands = converged & (here.value > -np.inf) & here.is_conditioned & is_tight.all(axis=1)
+    return theta, here.cov_factor, converged, stands

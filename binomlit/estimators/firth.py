@@ -10,7 +10,7 @@ wherever every Var(η) is below 2. The search moves such rows in and out, and st
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,17 @@ from binomlit.estimators.adjusted_scores import (
     AdjustedScore,
     adjusted_estimate,
     adjusted_start,
+    penalty,
     weight_slope,
 )
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
-from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.multistart import CAPTURED, maximise_from, rivals_of, scattered_starts
 from binomlit.fitting.newton import OptimiserResult
 from binomlit.fitting.start import StartingPoint, reconditioning
-from binomlit.likelihood.binomial import Likelihood, Point, row_expected
+from binomlit.likelihood.binomial import Likelihood, row_expected
+from binomlit.likelihood.links import Link
 
 # The line search forgives a loss in proportion to the value, but the rounding error of a
 # log-determinant does not shrink with its value. This constant keeps the value away from zero.
@@ -62,13 +64,16 @@ def firth(rows: Rows, likelihood: Likelihood) -> "PenalisedEstimate":
     start = adjusted_start(likelihood)
     if likelihood.link.is_constrained:
         _require_bounded_penalty(start.likelihood)
-    answer = reconditioning(start, _search, 8)
-    if answer is None:
+    if not (answer := reconditioning(start, _search, 8)):
         raise FitError("The search for the maximum of the penalised likelihood did not converge.")
     solution, maxima = answer
-    best, criterion = maxima[0], Penalised.of(solution.likelihood)
-    return adjusted_estimate(rows, solution, _adjusted(best), likelihood.column_scale).recast(
+    best, criterion = maxima[0], Penalised(solution.likelihood)
+    return adjusted_estimate(
         PenalisedEstimate,
+        rows,
+        solution,
+        best.point,
+        likelihood.column_scale,
         method="firth",
         description="Firth's penalised likelihood"
         if likelihood.link.canonical
@@ -80,31 +85,29 @@ def firth(rows: Rows, likelihood: Likelihood) -> "PenalisedEstimate":
     )
 
 
-def _search(
-    start: StartingPoint,
-) -> tuple[StartingPoint, tuple[StartingPoint, list[OptimiserResult]] | None]:
+def _search(start: StartingPoint) -> tuple[StartingPoint, tuple[StartingPoint, list[Any]] | None]:
     """Where the search stopped; and again with the maxima, if the columns suit the highest."""
-    results = maximise_from(Penalised.of(start.likelihood), [start.start], max_iter=30)
+    results: list[Any] = maximise_from(Penalised(start.likelihood), [start.start], max_iter=30)
     if results and _is_settled(results[0]):
         likelihood = _moved(start, results[0]).likelihood
         others = () if likelihood.link.concave else scattered_starts(likelihood)
-        results = Penalised.of(likelihood).local_maxima(others, known=results)
+        results = Penalised(likelihood).local_maxima(others, known=results)
     if not results:
         return start, None
     start, maxima = _moved(start, results[0]), [result for result in results if result.converged]
     return start, (start, maxima) if _is_settled(results[0]) else None
 
 
-def _is_settled(result: OptimiserResult) -> bool:
-    return result.converged and _adjusted(result).is_well_conditioned
+def _is_settled(result: Any) -> bool:
+    return result.converged and result.point.is_conditioned
 
 
-def _moved(start: StartingPoint, result: OptimiserResult) -> StartingPoint:
+def _moved(start: StartingPoint, result: Any) -> StartingPoint:
     """Start from there, and let a step count as negligible if it is so beside a standard error.
 
     Far along a heavy tail η runs to millions, and rounding error alone would move it too much.
     """
-    errors = np.linalg.norm(_adjusted(result).cov_factor, axis=1)
+    errors = np.linalg.norm(result.point.cov_factor, axis=1)
     scale = np.minimum(start.likelihood.column_scale, 10 / errors)
     return StartingPoint(replace(start.likelihood, column_scale=scale), start.basis, result.theta)
 
@@ -117,7 +120,7 @@ class PenalisedEstimate(Estimate):
     profile_name = "penalised profile likelihood"
 
     criterion: "Penalised"
-    maxima: list[OptimiserResult]  # the highest first
+    maxima: list[Any]  # optimiser results whose points are `Adjusted`, the highest first
 
     @property
     def relative_loglik(self) -> float:
@@ -126,13 +129,16 @@ class PenalisedEstimate(Estimate):
     @property
     def penalised_loglik(self) -> float:
         """ℓ + ½ log det X'WX, in the user's columns but for the aliased ones."""
-        loglik = self.rows.total(lambda block: self.log_masses(block).sum())
         kept = np.delete(self.basis.transform, self.basis.aliased, axis=0)
-        return float(loglik + _adjusted(self.maxima[0]).penalty - np.linalg.slogdet(kept).logabsdet)
+        return float(
+            self.loglik
+            + penalty(self.maxima[0].point.cov_factor)
+            - np.linalg.slogdet(kept).logabsdet
+        )
 
     def is_concave(self, depth: float) -> bool:
         """Under logit it is concave where Var(η) < 2, and log Var(η) moves no faster than η."""
-        variance = _adjusted(self.maxima[0]).largest_variance
+        variance = self.maxima[0].point.largest_variance
         furthest_move = 1.5 * np.sqrt(2 * depth * variance)  # half as much again as on a quadratic
         return self.link.canonical and np.log(variance) + furthest_move < np.log(2)
 
@@ -151,7 +157,7 @@ class PenalisedEstimate(Estimate):
         results = search(starts if start is None else [start, *(starts if self.rivals else [])])
         if not (results and results[0].converged):
             try:
-                _, basis, free = adjusted_start(within.as_offset(criterion.score.likelihood))
+                _, basis, free = adjusted_start(within.as_offset(criterion.likelihood))
             except NoMaximumError:
                 return Refit(np.full(len(self.basis.transform), np.nan), -np.inf, None)
             results = search([within.theta(basis.transform @ free), *(r.theta for r in results)])
@@ -161,118 +167,98 @@ class PenalisedEstimate(Estimate):
         return Refit(self.basis.transform @ theta, point.value, theta)
 
 
-def _nearest(maximum: OptimiserResult, constraints: Floats, values: Floats) -> Floats:
+def _nearest(maximum: Any, constraints: Floats, values: Floats) -> Floats:
     """The θ that meets the constraints and is fewest standard errors from the maximum."""
-    factor, gap = _adjusted(maximum).cov_factor, values - constraints @ maximum.theta
+    factor, gap = maximum.point.cov_factor, values - constraints @ maximum.theta
     return maximum.theta + factor @ np.linalg.lstsq(constraints @ factor, gap)[0]
-
-
-@dataclass(slots=True)
-class PenalisedPoint(Point):
-    adjusted: Adjusted
-
-
-def _adjusted(result: OptimiserResult) -> Adjusted:
-    assert isinstance(result.point, PenalisedPoint)
-    return result.point.adjusted
 
 
 @dataclass(frozen=True)
 class Penalised:
     """The penalised log-likelihood, up to a constant."""
 
-    score: AdjustedScore
-    column_scale: Floats
-    row_count: int
-    trials: float
+    likelihood: Likelihood
     directions: Floats | None = None  # under a hypothesis, those that it leaves free
     searched: Floats | None = None  # a θ around which the loose rows have been tried
 
-    @staticmethod
-    def of(likelihood: Likelihood) -> "Penalised":
-        trials = likelihood.rows.total(lambda block: block.trials.sum())
-        return Penalised(
-            AdjustedScore(likelihood), likelihood.column_scale, likelihood.row_count, trials
-        )
+    @property
+    def column_scale(self) -> Floats:
+        return self.likelihood.column_scale
+
+    @cached_property
+    def _has_many_trials(self) -> bool:
+        return self.likelihood.rows.total(lambda block: block.trials.sum()) > MANY_TRIALS
 
     def relative_loglik(self, theta: Floats) -> float:
-        here = self.score.at(theta)
-        return self._value(theta, here) if here else -np.inf
+        return self.at(theta, is_stepping=False).value
 
-    def at(self, theta: Floats) -> Point:
-        here = self.score.at(theta)
-        if here is None:
-            return Point(-np.inf, np.full(len(theta), np.nan), np.eye(len(theta)))
-        information = here.sums.information
-        if here.sensitivity > LOW_SENSITIVITY:
-            is_small = self.row_count * min(self.row_count, len(theta) ** 2) <= MOST_ENTRIES
+    def at(self, theta: Floats, is_stepping: bool = True) -> Adjusted:
+        """The information has the penalty's own curvature wherever a step would gain by it."""
+        here, count = AdjustedScore(self.likelihood).at(theta), self.likelihood.row_count
+        if here.value > -np.inf and self._has_many_trials:
+            here.value = self.likelihood.relative_loglik(theta) + penalty(here.cov_factor)
+        here.value += CONSTANT
+        if is_stepping and here.value > -np.inf and here.sensitivity > LOW_SENSITIVITY:
+            is_small = count * min(count, len(theta) ** 2) <= MOST_ENTRIES
             axes = here.cov_factor if is_small else self._axes(here)
-            hessian = (
-                self._hessian(theta, here) if is_small else self._differenced(theta, here, axes)
-            )
-            inverse = axes.T @ here.information
-            if np.isfinite(hessian.sum()):
-                information = information - inverse.T @ hessian @ inverse
-        return PenalisedPoint(self._value(theta, here), here.score, information, here)
-
-    def _value(self, theta: Floats, here: Adjusted) -> float:
-        is_huge = self.trials > MANY_TRIALS
-        loglik = self.score.likelihood.relative_loglik(theta) if is_huge else here.sums.value
-        return loglik + here.penalty + CONSTANT
+            inverse = axes.T @ here.expected
+            hessian = (self._hessian if is_small else self._differenced)(theta, here, axes)
+            if np.isfinite(hessian.sum() + inverse.sum()):
+                here.information = here.information - inverse.T @ hessian @ inverse
+        return here
 
     def _axes(self, here: Adjusted) -> Floats:
         """Uncorrelated steps of one standard error that span the free directions."""
-        if self.directions is None:
+        if (free := self.directions) is None:
             return here.cov_factor
-        factor = inverse_factor(self.directions.T @ here.information @ self.directions)
-        return self.directions[:, :0] if factor is None else self.directions @ factor
+        return free @ conditioned_factor(free.T @ here.expected @ free)[0]
 
-    def _hessian(self, theta: Floats, here: Adjusted) -> Floats:
-        """The penalty's, ½ Z'(diag(s w″) − W′ C W′)Z: Z = X · cov_factor, and C is Cov(ηᵢ, ηⱼ)²."""
-        link = self.score.likelihood.link
+    def _hessian(self, theta: Floats, here: Adjusted, axes: Floats) -> Floats:
+        """The penalty's, ½ Z'(diag(s w″) − W′ C W′)Z: Z = X · axes, and C is Cov(ηᵢ, ηⱼ)²."""
 
         @np.errstate(all="ignore")
         def of_block(block: Block) -> Floats:
             # A link gives two derivatives. The error in this third only slows the last step.
-            terms = link.terms((block.eta(theta) + np.array([[-1e-6], [1e-6]])).ravel())
+            terms = self.likelihood.link.terms(
+                (block.eta(theta) + np.array([[-1e-6], [1e-6]])).ravel()
+            )
             below, above = weight_slope(np.tile(block.trials, 2), terms).reshape(2, -1)
-            Z = block.X.times(here.cov_factor.T)
-            return np.vstack([(above + below) / 2, (above - below) / 2e-6, Z])
+            return np.vstack([(above + below) / 2, (above - below) / 2e-6, block.X.times(axes.T)])
 
-        stacked = self.score.likelihood.rows.column(of_block)
+        stacked = self.likelihood.rows.column(of_block)
         first, second, Z = stacked[0], stacked[1], stacked[2:]
-        if self.row_count <= len(Z) ** 2:
+        if len(first) <= len(Z) ** 2:
             coupling = (Z * first) @ np.square(Z.T @ Z) @ (Z * first).T
         else:
-            moments = (Z * first) @ (Z[:, None] * Z).reshape(-1, self.row_count).T
+            moments = (Z * first) @ (Z[:, None] * Z).reshape(-1, len(first)).T
             coupling = moments @ moments.T
         return ((Z * (second * np.vecdot(Z.T, Z.T))) @ Z.T - coupling) / 2
 
     def _differenced(self, theta: Floats, here: Adjusted, axes: Floats) -> Floats:
         """A symmetric matrix that agrees with the penalty's Hessian where the step needs it to."""
-        Q, D = self.score.derivatives(theta, here, axes, axes.T @ here.sums.information @ axes)
+        Q, D = AdjustedScore(self.likelihood).derivatives(
+            theta, here, axes, axes.T @ here.information @ axes
+        )
         half = (D - Q @ (Q.T @ D) / 2) @ Q.T
         return half + half.T
 
     def local_maxima(self, starts: Iterable[Floats], **options: Any) -> list[OptimiserResult]:
         """As `maximise_from`. Maxima can lie close together, so a run is not given up early."""
-        captured = 0.3 if self.score.likelihood.link.concave else 0.1
-        if len(self.column_scale) > MANY_COEFFICIENTS:
-            captured = CAPTURED
+        near = 0.3 if self.likelihood.link.concave else 0.1
+        captured = CAPTURED if len(self.column_scale) > MANY_COEFFICIENTS else near
         return maximise_from(self, starts, self.restarts, max_iter=60, captured=captured, **options)
 
     @np.errstate(all="ignore")
-    def restarts(self, best: OptimiserResult) -> list[Floats]:
+    def restarts(self, best: Any) -> list[Floats]:
         """Starts that bring a loose row to the middle of the curve, or let it go to a tail."""
-        link, here = self.score.likelihood.link, _adjusted(best)
-        middle = link.eta_at(np.array([sum(link.limits) / 2]))
-        terms = link.terms(middle)
-        to_logit = ((terms.rise + terms.fall) ** 2).item()  # the factor on a variance there
+        link, here = self.likelihood.link, best.point
+        middle, to_logit = middle_of(link)
         loose = LOOSE / to_logit if link.concave else 0.0
-        if not (best.converged and best.point.score.size and here.largest_variance > loose):
+        if not (best.converged and here.score.size and here.largest_variance > loose):
             return []
         axes = self._axes(here)
-        most = int(np.clip(1e8 / (self.row_count * axes.size + 1), 1, 6))  # as the work allows
+        # As many rows are moved as the work allows.
+        most = int(np.clip(1e8 / (self.likelihood.row_count * axes.size + 1), 1, 6))
 
         @np.errstate(all="ignore")
         def moves(block: Block) -> tuple[Floats, Floats]:
@@ -291,13 +277,17 @@ class Penalised:
             steps *= (lengths / np.sqrt(variance[chosen]))[..., None]
             return np.take_along_axis(merits, chosen, axis=1), steps
 
-        merits, steps = map(np.hstack, zip(*self.score.likelihood.rows.each(moves)))
+        merits, steps = map(np.hstack, zip(*self.likelihood.rows.each(moves)))
         inward, outward = (_distinct(*pair, most) for pair in zip(merits, steps))
         outward = [step * push / PUSHES[0] for step in outward for push in PUSHES]
         starts = (best.theta + axes @ step for step in inward + outward)
-        return [
-            start for start in starts if self.relative_loglik(start) > best.point.value - HOPELESS
-        ]
+        return [start for start in starts if self.relative_loglik(start) > here.value - HOPELESS]
+
+
+def middle_of(link: Link) -> tuple[Floats, float]:
+    """The η half way up the curve, and the factor that takes a variance there to the logit's."""
+    terms = link.terms(middle := link.eta_at(np.array([sum(link.limits) / 2])))
+    return middle, ((terms.rise + terms.fall) ** 2).item()
 
 
 def _distinct(merits: Floats, steps: Floats, most: int) -> list[Floats]:

@@ -155,3 +155,33 @@ def test_only_a_long_run_shows_a_bar(capsys, monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     bl.fit_many(LINE, np.ones((2, 5)), 4)
     assert "0/2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["firth", "mean_bias", "median_bias"])
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_bias_reductions_of_ordinary_data_are_stacked(method, link, single_fits):
+    y = np.random.default_rng(6).binomial(30, [0.15, 0.25, 0.4, 0.5, 0.7], (12, 5))
+    assert_as_single(LINE, y, 30, link, method, offset=np.arange(5) % 2 / 4)
+    assert not single_fits
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.sampled_from(["firth", "mean_bias", "median_bias"]))
+def test_bias_reductions_with_far_points_and_small_groups(seed, method):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(12), rng.standard_t(1, 12), rng.integers(0, 2, 12)])
+    trials, link = rng.choice([1, 3, 10], 12), rng.choice(["logit", "logit", "probit"])
+    assert_as_single(X, rng.binomial(trials, 0.4, (6, 12)), trials, str(link), method)
+
+
+def test_rivals_under_firth_are_those_of_single_fits():
+    X, m = np.column_stack([np.ones(4), [-1, 0, 1, 1000]]), [10, 10, 10, 4]
+    many = assert_as_single(X, [[2, 5, 8, 4], [2, 5, 8, 3]], m, method="firth")
+    assert many.rivals.tolist() == [True, False]
+
+
+def test_one_finding_of_separation_serves_data_sets_that_differ_in_other_rows(single_fits):
+    rng = np.random.default_rng(7)
+    X = np.column_stack([np.ones(60), rng.normal(size=60), np.arange(60) < 4])
+    many = assert_as_single(X, rng.binomial(1, 0.5 - X[:, 2] / 2, (20, 60)), 1)
+    assert len(single_fits) == 1 and many.separated.all()
