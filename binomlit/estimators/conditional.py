@@ -89,6 +89,7 @@ def in_memory(rows: Rows) -> Block:
     )
 
 
+@np.errstate(all="ignore")
 def conditional_maximum(
     likelihood: ConditionalLikelihood, may_be_separated: bool = True
 ) -> Maximum:
@@ -230,11 +231,13 @@ class ConditionalEstimate(Estimate):
         # A hypothesis about finite coefficients alone leaves the separated rows separated.
         if np.isfinite(self.coef[contrasts.any(axis=0)]).all():
             within = Restricted(self.criterion, contrasts @ self.basis.transform, values)
-            theta, point, converged, _ = within.maximise(
+            theta, _, converged, _ = within.maximise(
                 self.theta if start is None else start, FEW_ITERATIONS
             )
             if converged:
-                return Refit(self.basis.transform @ theta, point.value, theta)
+                return Refit(
+                    self.basis.transform @ theta, self.criterion.relative_loglik(theta), theta
+                )
         beta, maximum = self._maximum_under(contrasts, values)
         return Refit(beta, maximum.relative_loglik, None)
 

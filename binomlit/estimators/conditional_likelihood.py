@@ -75,8 +75,12 @@ class ConditionalLikelihood:
 
     @np.errstate(all="ignore")
     def at(self, beta: Floats) -> Point:
-        """The value, the score and the information, summed over the strata."""
-        total = Point(0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta))))
+        """The log-likelihood less one, the score and the information.
+
+        The line search allows for rounding in proportion to the value, and a log-likelihood near
+        zero is a difference of terms of order one.
+        """
+        total = Point(-1.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta))))
         for batch in self._batches:
             eta = np.tensordot(beta, batch.X, 1) + batch.offset
             total += (one_case if batch.has_one_case else any_cases)(batch, eta)
@@ -84,7 +88,7 @@ class ConditionalLikelihood:
 
     def relative_loglik(self, beta: Floats) -> float:
         """The log-likelihood itself, since its terms are formed without cancellation."""
-        return float(self.at(beta).value)
+        return float(self.at(beta).value) + 1
 
     @cached_property
     def _batches(self) -> list["Batch"]:
@@ -128,10 +132,10 @@ def one_case(batch: Batch, eta: Floats) -> Point:
     """The case falls on a row with a probability in proportion to m exp(η)."""
     eta = eta - eta.max(axis=0)
     odds = batch.trials * np.exp(eta)
-    sums = odds.sum(axis=0)
+    shares = odds / (sums := odds.sum(axis=0))
     value = np.vdot(batch.successes, eta) + np.log(_sum(batch.successes, batch.trials) / sums).sum()
-    X = _centred(batch.X, odds / sums)
-    return Point(value, np.tensordot(X, batch.successes), _gram(X, odds / sums))
+    X = _centred(batch.X, shares)
+    return Point(value, np.tensordot(X, batch.successes - shares), _gram(X, shares))
 
 
 def any_cases(batch: Batch, eta: Floats) -> Point:
@@ -176,12 +180,16 @@ def _intercepts(successes: Floats, trials: Floats, eta: Floats) -> Floats:
     alpha = pooled - _sum(trials, eta) / trials.sum(axis=0)
     for _ in range(200):
         p, q = expit(eta + alpha), expit(-eta - alpha)
-        gap, variance = _sum(successes, q) - _sum(trials - successes, p), _sum(trials, p * q)
+        # The total less its mean is the first of these sums less the second, and their log ratio
+        # stays nearly straight in the tails.
+        up, down = successes * q, (trials - successes) * p
+        gap, variance = (up - down).sum(axis=0), _sum(trials, p * q)
         is_near = np.abs(gap) <= 0.1 * np.minimum(variance, np.sqrt(variance)) + 1e-9
         if is_near.all():
             break
         low, high = np.where(gap > 0, alpha, low), np.where(gap < 0, alpha, high)
-        newton = alpha + gap / variance
+        slope = _sum(up, p) / up.sum(axis=0) + _sum(down, q) / down.sum(axis=0)
+        newton = alpha + np.log(up.sum(axis=0) / down.sum(axis=0)) / slope
         moved = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
         alpha = np.where(is_near, alpha, moved)
     return np.where(is_near, alpha, np.nan)

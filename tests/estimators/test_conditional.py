@@ -51,9 +51,10 @@ def test_reference(case):
 def test_the_likelihood_and_its_derivatives_are_those_of_enumeration(table, a, b):
     assume(is_informative(table))
     fit = quietly("y ~ a + b + strata(s)", table, trials="m", offset="o")
-    point = fit._estimate.likelihood.at(np.array([a, b]))
-    want = moments(table, table[["a", "b"]].to_numpy(), np.array([a, b]), table.o.to_numpy())
-    for have, expected in zip((point.value, point.score, point.information), want):
+    likelihood, beta = fit._estimate.likelihood, np.array([a, b])
+    point, value = likelihood.at(beta), likelihood.relative_loglik(beta)
+    want = moments(table, table[["a", "b"]].to_numpy(), beta, table.o.to_numpy())
+    for have, expected in zip((value, point.score, point.information), want):
         np.testing.assert_allclose(have, expected, rtol=1e-11, atol=1e-12)
 
 
