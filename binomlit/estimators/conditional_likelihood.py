@@ -67,7 +67,7 @@ class ConditionalLikelihood:
 
     def basis(self) -> Basis:
         """Independent columns, judged by how they vary within strata."""
-        return find_basis(Rows.split(self.block), len(self.lengths))
+        return find_basis(Rows.split(self.block), len(self.lengths), lengths=self.lengths)
 
     @cached_property
     def column_scale(self) -> Floats:

@@ -222,7 +222,7 @@ def test_nested_fits_are_compared_within_strata():
     test = line.compare(levels).iloc[0]
     assert (test.df, test.statistic) == pytest.approx((1, 2 * (levels.loglik - line.loglik)))
     for other in ("case ~ induced", "case ~ induced + strata(age)"):
-        with pytest.raises(ValueError, match="strata|likelihood"):
+        with pytest.raises(ValueError, match="groups that the other lacks|likelihood"):
             line.compare(bl.glm(other, INFERT))
 
 
