@@ -9,20 +9,25 @@ import numpy as np
 
 from binomlit.data.grouping import Grouping
 from binomlit.data.labels import Labels, default_names, in_order_of, labels_of
-from binomlit.data.matrix import Dense, Floats, Indices, Matrix
+from binomlit.data.matrix import Dense, Floats, Indices, Matrix, Sparse
 from binomlit.data.records import as_matrix, check_design
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Contrast(NamedTuple):
     """A predictor with levels. There is a label for each level but the first.
 
     `design` gives that of a block's counted rows at a level, from 0, or None if it has none.
+    If the predictor merely shifts η, `each_level` is the design of one row at every level in turn.
     """
 
     labels: list[str]
     design: Callable[[int, Block], Matrix | None]
+    each_level: Matrix | None = None
 
 
 class Slope(NamedTuple):
@@ -41,8 +46,6 @@ def column_change(rows: Rows, label: str, column: int, width: int) -> Change:
 
     def derivative(block: Block) -> Matrix:
         from scipy.sparse import csr_array
-
-        from binomlit.data.matrix import Sparse
 
         count = np.count_nonzero(block.used)
         entries = (np.ones(count), np.full(count, column), np.arange(count + 1))
@@ -81,10 +84,6 @@ class Combination(Matrix):
 
     def column_scale(self) -> Floats:
         return np.abs(self.dense()).max(axis=0, initial=0.0)
-
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Term(NamedTuple):
@@ -147,10 +146,8 @@ class DesignInfo:
 
     def changes(self, rows: Rows) -> Iterator[Change]:
         """How the design changes with each predictor."""
-        intercept = self.intercept(rows)
-        for j, name in enumerate(self.names):
-            if j != intercept:
-                yield column_change(rows, name, j, len(self.names))
+        for term in self.terms(rows):
+            yield column_change(rows, term.label, term.columns[0], len(self.names))
 
     def encode(self, new: Any) -> NewRows:
         """The design of new rows. A frame's columns, or a Series for one row, go by name."""

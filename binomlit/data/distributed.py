@@ -31,8 +31,8 @@ from binomlit.data.records import (
     check_design,
     checked_block,
     checked_records,
-    require_one_each,
-    require_width,
+    one_each,
+    with_columns,
 )
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError
@@ -73,17 +73,10 @@ def distribute(
 ) -> tuple[Records, DesignInfo]:
     """Check a Dask design, with its successes, trials, offset and weights, in one pass."""
     X, columns = _paired(X, columns, data_labels)
-    design = _with_known_chunks(X)
-    if design.ndim not in (1, 2):
-        raise DataError(f"X must have rows and columns, but its shape is {design.shape}.")
-    design = (design[:, None] if design.ndim == 1 else design).rechunk({1: -1})
+    design = with_columns(_with_known_chunks(X)).rechunk({1: -1})
     (count, width), sizes = design.shape, design.chunks[0]
-    require_width(width)
     names = coefficient_names(X, names, width)
-    labels = (data_labels.successes, data_labels.trials, data_labels.offset, data_labels.weights)
-    pieces = [
-        _in_chunks(values, label, sizes, data_labels) for values, label in zip(columns, labels)
-    ]
+    pieces = [_in_chunks(*pair, sizes, data_labels) for pair in zip(columns, data_labels.columns)]
     starts = accumulate(sizes, initial=0)
     chunks = zip(starts, design.to_delayed(optimize_graph=False)[:, 0], *pieces)
     filled = [chunk for chunk, size in zip(chunks, sizes) if size]
@@ -146,10 +139,7 @@ def _in_chunks(
         # Persisting sends them to the workers once, and not with every pass.
         numbers = as_column(values, column, sum(sizes), data_labels)
         values = da.from_array(numbers, chunks=(sizes,), name=False).persist()
-    values = _with_known_chunks(values)
-    if values.ndim == 0:
-        return [values.compute()] * len(sizes)
-    require_one_each(values.shape, column, sum(sizes))
+    values = one_each(_with_known_chunks(values), column, sum(sizes))
     return values.ravel().rechunk((sizes,)).to_delayed(optimize_graph=False)
 
 

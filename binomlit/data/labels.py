@@ -24,6 +24,11 @@ class Labels:
     input_count: int | None = None  # and then how many rows the input had
     missing_count: int = 0  # how many were dropped for a missing value
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """In the order of a record."""
+        return self.successes, self.trials, self.offset, self.weights
+
     def error(self, row: int, column: str, complaint: str) -> DataError:
         """An error that names a row and a column in the caller's words."""
         position = int(row if self.positions is None else self.positions[row])
@@ -111,9 +116,7 @@ def default_names(width: int) -> tuple[str, ...]:
 
 
 def coefficient_names(X: Any, names: Sequence[str] | None, width: int) -> tuple[str, ...]:
-    given = getattr(X, "columns", None) if names is None else names
-    if given is None:
-        return default_names(width)
+    given = getattr(X, "columns", default_names(width)) if names is None else names
     result = (given,) if isinstance(given, str) else tuple(map(str, given))
     if len(result) != width or len(set(result)) != width:
         raise DataError(f"X has {width} columns, and needs as many different names; got {result}.")

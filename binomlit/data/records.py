@@ -1,6 +1,6 @@
 """The record check: from the caller's arrays to blocks of valid binomial observations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from binomlit.data.labels import Labels
 from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Narrow, Sparse, everywhere
 from binomlit.data.rows import Block, Rows
-from binomlit.errors import DataError
+from binomlit.errors import DataError, one_of
 
 # Above this, float64 cannot tell a whole number from its neighbour.
 MOST_TRIALS = 2.0**53
@@ -19,7 +19,8 @@ MOST_COEFFICIENTS = 5000
 MOST_STORED = 500_000_000
 # A design with more entries than this is borrowed from the caller instead of copied.
 MOST_COPIED = 1 << 18
-WEIGHT_KINDS = (None, "frequency", "sampling")
+MISSING = "the value is missing (nan). Fill it in, or leave the row out."
+NOT_FINITE = "{} is not finite. Correct it, or leave the row out."
 
 
 def as_numbers(values: Any, column: str, data_labels: Labels) -> Floats:
@@ -56,13 +57,12 @@ def checked_counts(
 
     Implements: record-check (chapter 2).
     """
-    if everywhere(valid_records(successes, trials, offset, weights)):
-        return successes, trials
-    successes, trials = whole_counts(successes, trials)
-    columns = (successes, trials, offset, weights)
-    for at in map(tuple, np.argwhere(~valid_records(*columns))[:1]):
-        record: list[Any] = [None if column is None else column[at] for column in columns]
-        raise data_labels.error(at[0], *describe_fault(data_labels, *record))
+    if not everywhere(valid_records(successes, trials, offset, weights)):
+        successes, trials = whole_counts(successes, trials)
+        columns = (successes, trials, offset, weights)
+        for at in map(tuple, np.argwhere(~valid_records(*columns))[:1]):
+            record = [None if column is None else float(column[at]) for column in columns]
+            raise data_labels.error(at[0], *describe_fault(data_labels, *record))
     return successes, trials
 
 
@@ -95,77 +95,69 @@ def valid_records(
     return valid
 
 
-def describe_fault(
-    data_labels: Labels,
-    successes: float,
-    trials: float | None,
-    offset: float | None = None,
-    weight: float | None = None,
-) -> tuple[str, str]:
+def describe_fault(data_labels: Labels, *record: Any) -> tuple[str, str]:
     """The column at fault in a record that is not valid, and what to tell its owner."""
-    counts = [(data_labels.successes, successes), (data_labels.trials, trials)]
-    for column, value in [*counts, (data_labels.offset, offset), (data_labels.weights, weight)]:
-        if value is not None and not np.isfinite(value):
-            return column, describe_non_finite(value)
-    for column, value in [*counts, (data_labels.weights, weight)]:
-        if value is not None and value < 0:
-            return column, f"{_shown(value)} is negative. Correct it from its source."
-    if 0 < successes < 1:
-        return data_labels.successes, (
-            f"{_shown(successes)} looks like a proportion. Give the number of successes, "
-            "and the number of trials beside it."
-        )
-    for column, value in counts:
-        if value is not None and value != np.floor(value):
-            return column, (
-                f"{_shown(value)} is not a whole number. Give counts, not percentages or averages; "
-                "round a count that was worked out from a rounded proportion."
-            )
-    if trials is None:
-        return data_labels.successes, (
-            f"{_shown(successes)} is neither 0 nor 1. If the column holds counts, pass trials=; "
-            "if it holds codes, make the event 1 and the rest 0."
-        )
-    if successes > trials:
-        return data_labels.successes, (
-            f"{_shown(successes)} successes exceed the {_shown(trials)} trials. "
-            "Correct the record from its source."
-        )
-    return data_labels.trials, f"{_shown(trials)} is more than the limit of 2**53 trials in a row."
-
-
-def describe_non_finite(value: float) -> str:
-    if np.isnan(value):
-        return "the value is missing (nan). Fill it in, or leave the row out."
-    return f"{value} is not finite. Correct it, or leave the row out."
-
-
-def _shown(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
+    y, m, offset, weight = zip(data_labels.columns, record)
+    trials = repr(m[1]).removesuffix(".0")
+    # In order of precedence: the cells that a rule covers, what breaks it, and the complaint.
+    rules: list[tuple[list[Any], Callable[[float], Any], str]] = [
+        ([y, m, offset, weight], np.isnan, MISSING),
+        ([y, m, offset, weight], np.isinf, NOT_FINITE),
+        ([y, m, weight], lambda value: value < 0, "{} is negative. Correct it from its source."),
+        (
+            [y],
+            lambda value: 0 < value < 1,
+            "{} looks like a proportion. Give the number of successes, and the number of trials "
+            "beside it.",
+        ),
+        (
+            [y, m],
+            lambda value: value % 1,
+            "{} is not a whole number. Give counts, not percentages or averages; round a count "
+            "that was worked out from a rounded proportion.",
+        ),
+        (
+            [y],
+            lambda value: m[1] is None,
+            "{} is neither 0 nor 1. If the column holds counts, pass trials=; if it holds codes, "
+            "make the event 1 and the rest 0.",
+        ),
+        (
+            [y],
+            lambda value: value > m[1],
+            f"{{}} successes exceed the {trials} trials. Correct the record from its source.",
+        ),
+        (
+            [m],
+            lambda value: value > MOST_TRIALS,
+            "{} is more than the limit of 2**53 trials in a row.",
+        ),
+    ]
+    return next(
+        (column, complaint.format(repr(value).removesuffix(".0")))
+        for cells, breaks, complaint in rules
+        for column, value in cells
+        if value is not None and breaks(value)
+    )
 
 
 def check_weights(rows: Rows, kind: str | None, data_labels: Labels) -> None:
     """Refuse an unknown kind, and frequencies that are not whole numbers."""
-    if kind not in WEIGHT_KINDS:
-        raise ValueError(f"weight_kind must be one of {WEIGHT_KINDS}; got {kind!r}.")
-    if kind == "frequency":
+    if one_of((None, "frequency", "sampling"), kind, "weight_kind") == "frequency":
         weights = rows.column(lambda block: block.weigh(np.ones(block.X.shape[0])))
         for row in np.flatnonzero(weights % 1)[:1]:
-            complaint = (
+            raise data_labels.error(
+                row,
+                data_labels.weights,
                 f"{float(weights[row])!r} is not a whole number, so it cannot count repeats. For "
-                "survey or inverse-probability weights, use weight_kind='sampling'."
+                "survey or inverse-probability weights, use weight_kind='sampling'.",
             )
-            raise data_labels.error(row, data_labels.weights, complaint)
 
 
 def with_mean_weight_one(rows: Rows) -> Rows:
     """Sampling weights have no scale of their own, but a deviance or a penalty would see one."""
-
-    def sums(block: Block) -> Floats:
-        return np.array([block.weigh(block.used.astype(float)).sum(), block.used.sum()])
-
-    total, count = rows.total(sums)
-    mean = total / count if count else 1.0
+    total = rows.total(lambda block: block.weigh(block.used.astype(float)).sum())
+    mean = total / rows.used_count() if total else 1.0
     return rows.derive(lambda b: b if b.weights is None else b._replace(weights=b.weights / mean))
 
 
@@ -199,13 +191,8 @@ def as_matrix(X: Any, data_labels: Labels) -> Matrix:
     if isinstance(X, Matrix):
         return X
     if hasattr(X, "tocsr"):
-        require_width(X.shape[1])
-        return Sparse(X.tocsr(copy=True))
-    array = X if is_long_array(X) else as_numbers(X, "X", data_labels)
-    if array.ndim not in (1, 2):
-        raise DataError(f"X must have rows and columns, but its shape is {array.shape}.")
-    array = array[:, None] if array.ndim == 1 else array
-    require_width(array.shape[1])
+        return Sparse(with_columns(X).tocsr(copy=True))
+    array = with_columns(X if is_long_array(X) else as_numbers(X, "X", data_labels))
     if array.size <= MOST_COPIED:
         return Dense(array.copy(order="F"))
     return (Dense if array.dtype == np.float64 else Narrow)(np.asarray(array))
@@ -217,40 +204,42 @@ def is_long_array(values: Any) -> bool:
     return is_plain and values.size > MOST_COPIED and values.dtype.kind in "fiub"
 
 
-def require_width(width: int) -> None:
-    if not 0 < width <= MOST_COEFFICIENTS:
+def with_columns(X: Any) -> Any:
+    """A design of any kind, with a vector as one column. Other shapes are refused."""
+    X = X.reshape(X.shape[0], 1) if X.ndim == 1 else X
+    if X.ndim != 2:
+        raise DataError(f"X must have rows and columns, but its shape is {X.shape}.")
+    if not 0 < X.shape[1] <= MOST_COEFFICIENTS:
         raise DataError(
-            f"The model has {width:,} coefficients; it must have from 1 to {MOST_COEFFICIENTS:,}."
+            f"The model has {X.shape[1]:,} coefficients; it must have from 1 to "
+            f"{MOST_COEFFICIENTS:,}."
         )
+    return X
 
 
 def as_column(values: Any, column: str, count: int, data_labels: Labels) -> Floats:
     """A private copy with one number a row. A single number stands for every row."""
-    array = as_numbers(values, column, data_labels)
-    if array.ndim == 0:
-        return np.full(count, array)
-    require_one_each(array.shape, column, count)
-    return array.flatten()
+    return one_each(as_numbers(values, column, data_labels), column, count).flatten()
 
 
-def require_one_each(shape: tuple[int, ...], column: str, count: int) -> None:
-    if shape not in ((count,), (count, 1)):
+def one_each(array: Any, column: str, count: int) -> Any:
+    if array.shape not in ((), (count,), (count, 1)):
         raise DataError(
             f"{column!r} must hold one number for each of the {count:,} rows of X, "
-            f"but its shape is {shape}."
+            f"but its shape is {array.shape}."
         )
+    return array if array.shape else np.broadcast_to(array, (count,))
 
 
+@np.errstate(invalid="ignore")
 def check_design(X: Matrix, names: Sequence[str], data_labels: Labels, first: int = 0) -> None:
     """Refuse the first entry that is missing or infinite."""
     for start in range(0, X.shape[0], X.block_rows):
         part = X.take(slice(start, start + X.block_rows))
-        with np.errstate(invalid="ignore"):
-            suspects = np.flatnonzero(part.times(np.zeros(X.shape[1])) != 0)[:1]
-        for row in suspects:
-            entries = part.take(suspects).dense()[0]
+        for row in np.flatnonzero(part.times(np.zeros(X.shape[1])) != 0)[:1]:
+            entries = part.take(np.array([row])).dense()[0]
             column = int(np.isfinite(entries).argmin())
-            complaint = describe_non_finite(entries[column])
+            complaint = MISSING if np.isnan(entries[column]) else NOT_FINITE.format(entries[column])
             raise data_labels.error(first + start + row, names[column], complaint)
 
 
@@ -261,11 +250,9 @@ def checked_block(
 
     The design is examined here only to see whether its fault comes before a bad record.
     """
-    count = X.shape[0]
-    labels = (data_labels.successes, data_labels.trials, data_labels.offset, data_labels.weights)
     arrays: list[Any] = [
-        None if values is None else as_column(values, label, count, data_labels)
-        for values, label in zip(columns, labels)
+        None if values is None else as_column(values, label, X.shape[0], data_labels)
+        for values, label in zip(columns, data_labels.columns)
     ]
     try:
         successes, trials = checked_counts(data_labels, *arrays)
@@ -273,8 +260,7 @@ def checked_block(
         first = 0 if data_labels.positions is None else data_labels.positions[0]
         check_design(X.take(slice((error.row or 0) - first)), names, data_labels)
         raise
-    failures = (1.0 if trials is None else trials) - successes
-    return Block(X, successes, failures, *arrays[2:])
+    return Block(X, successes, (1.0 if trials is None else trials) - successes, *arrays[2:])
 
 
 def checked_records(

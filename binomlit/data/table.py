@@ -1,6 +1,6 @@
 """The caller's frame, held so that nothing done to it later can reach a fit."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any, Self
@@ -29,33 +29,32 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         self.is_polars = type(data).__module__.startswith("polars") and hasattr(data, "to_series")
-        self.frame = data if self.is_polars else _as_pandas(data)
-        self.labels = None if self.is_polars else self.frame.index.copy(deep=True)
-        self.names = tuple(map(str, self.frame.columns))
-        self.count = len(self.frame)
+        if self.is_polars:
+            self.labels, names, self.arrays = None, data.columns, data.get_columns()
+        else:
+            data = _as_pandas(data)
+            self.labels, names = data.index.copy(deep=True), np.asarray(data.columns)
+            # The public ways make a Series of each column, which doubles the time of a small fit.
+            self.arrays = list(map(_readable, data._iter_column_arrays()))
+        self.names, self.count = tuple(map(str, names)), len(data)
         self.used: dict[str, Column] = {}
 
     def detach(self, used: dict[str, Column]) -> None:
         """Keep the columns that a model has read, and copy any that might name its clusters."""
-        if self.count > GLANCE:
-            others = (j for j, name in enumerate(self.names) if name not in used)
-            kept = [j for j in others if not self._is_measurement(j)]
-            self.names = tuple(self.names[j] for j in kept)
-            self.frame = self.frame[:, kept] if self.is_polars else self.frame.iloc[:, kept]
+        others = [pair for pair in zip(self.names, self.arrays) if pair[0] not in used]
+        kept = [(name, array) for name, array in others if not _is_measurement(array)]
+        self.used, self.names = used, tuple(name for name, _ in kept)
         # Joining two parts copies them. Polars' `clone` could share memory with a NumPy array.
-        frame, self.used = self.frame, used
-        self.frame = frame[:1].vstack(frame[1:]).rechunk() if self.is_polars else frame.copy()
+        self.arrays = [
+            array[:1].append(array[1:]).rechunk() if self.is_polars else array.copy()
+            for _, array in kept
+        ]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"frame": None, "names": ()}
+        return vars(self) | {"arrays": [], "names": ()}
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
-
-    def _is_measurement(self, place: int) -> bool:
-        """Whether a long column begins with fractions that are all different, unlike labels."""
-        start = self._series(place).head(GLANCE).to_numpy()
-        return start.dtype.kind == "f" and (start % 1).any() and len(pd.unique(start)) == GLANCE
 
     def place(self, name: str) -> int:
         """Where the one column of that name stands."""
@@ -72,7 +71,7 @@ class Table:
             return DataError(f"{fault} That is its index: data.reset_index() makes it a column.")
         if self.used:
             return DataError(
-                f"{fault} The fit holds {listing([*dict.fromkeys([*self.used, *names])])}. It "
+                f"{fault} The fit holds {listing([*self.used, *names])}. It "
                 "keeps no unused measurements, and once pickled no unused columns at all: pass "
                 "their values."
             )
@@ -89,44 +88,33 @@ class Table:
         )
 
     def column(self, name: str) -> Column:
-        """Any column that was kept."""
-        return self.used[name] if name in self.used else self.read([name])[name]
+        """A private copy of any column that was kept."""
+        if name in self.used:
+            return self.used[name]
+        array = self.arrays[self.place(name)]
+        try:
+            return from_polars(array) if self.is_polars else from_pandas(array)
+        except (TypeError, NotImplementedError) as error:
+            raise DataError(
+                f"Column {name!r} must hold one number, word or date in each row, but "
+                f"its type is {array.dtype} ({error})."
+            ) from error
 
-    def read(self, names: Sequence[str]) -> dict[str, Column]:
-        """Private copies of those columns."""
-        chosen = [self._series(self.place(name)) for name in names]
+    def read(self, names: Collection[str]) -> dict[str, Column]:
         threads = self.count >= _LONG and not self.is_polars
-        return dict(zip(names, (threaded_map if threads else map)(self._column, chosen)))
+        return dict(zip(names, (threaded_map if threads else map)(self.column, list(names))))
 
     def text_in(self, rows: Indices) -> Iterator[tuple[str, list[Any]]]:
         """The name of each column that is not of numbers, and its cells in those rows."""
-        for place, (name, dtype) in enumerate(zip(self.names, self.frame.dtypes)):
-            if not (dtype.is_numeric() if self.is_polars else dtype.kind in "biufmM"):
-                yield name, self._cells(place, rows)
+        for name, array in zip(self.names, self.arrays):
+            if not (array.dtype.is_numeric() if self.is_polars else array.dtype.kind in "biufmM"):
+                yield name, list(array[rows])
 
     def wholly_empty(self, rows: Indices) -> Indices:
         """Those of the rows that have nothing in any column."""
-        for place in range(len(self.names)):
-            if not len(rows):
-                break
-            rows = rows[[_is_empty(cell) for cell in self._cells(place, rows)]]
+        for array in self.arrays:
+            rows = rows[np.array([_is_empty(cell) for cell in array[rows]], dtype=bool)]
         return rows
-
-    def _series(self, place: int) -> Any:
-        return self.frame.to_series(place) if self.is_polars else self.frame.iloc[:, place]
-
-    def _cells(self, place: int, rows: Indices) -> list[Any]:
-        series = self._series(place)
-        return series.gather(rows).to_list() if self.is_polars else series.array.take(rows).tolist()
-
-    def _column(self, series: Any) -> Column:
-        try:
-            return from_polars(series) if self.is_polars else from_pandas(series)
-        except (TypeError, NotImplementedError) as error:
-            raise DataError(
-                f"Column {str(series.name)!r} must hold one number, word or date in each row, "
-                f"but its type is {series.dtype} ({error})."
-            ) from error
 
 
 def column_name(argument: str, given: Any, names: Sequence[str]) -> Any:
@@ -168,11 +156,6 @@ def listing(items: Sequence[Any], most: int = 12) -> str:
 
 def _as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
-        # pandas can hold Arrow's string views, but can do nothing with them.
-        for place, dtype in enumerate(data.dtypes):
-            if isinstance(dtype, pd.ArrowDtype) and "string_view" in str(dtype):
-                data = data.copy(deep=False)
-                data.isetitem(place, data.iloc[:, place].array.__arrow_array__().to_pylist())
         return data
     if isinstance(data, Mapping | pd.Series):
         one_row = not any(np.ndim(values) for _, values in data.items())
@@ -184,6 +167,18 @@ def _as_pandas(data: Any) -> pd.DataFrame:
         f"The data must be a pandas or Polars DataFrame, not a {type(data).__name__}. "
         "Read a file with pandas.read_csv, and collect a lazy frame first."
     )
+
+
+def _readable(array: Any) -> Any:
+    """pandas can hold Arrow's string views, but can do nothing with them."""
+    is_view = isinstance(array.dtype, pd.ArrowDtype) and "string_view" in str(array.dtype)
+    return np.array(array.__arrow_array__().to_pylist(), dtype=object) if is_view else array
+
+
+def _is_measurement(array: Any) -> bool:
+    """Whether a long column begins with fractions that are all different, unlike labels."""
+    start = np.asarray(array[:GLANCE] if len(array) > GLANCE else [0])
+    return start.dtype.kind == "f" and (start % 1).any() and len(pd.unique(start)) == GLANCE
 
 
 def _is_empty(cell: Any) -> bool:

@@ -1,117 +1,23 @@
 """The design matrix, from each factor's values: rows of numbers, or a code for each row."""
 
 from collections.abc import Sequence
-from itertools import product
+from functools import reduce
+from itertools import accumulate
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binomlit.data.coded import Factored, Recoded, Slot
-from binomlit.data.matrix import Dense, Floats, Indices, Matrix
+from binomlit.data.coded import Factored, Recoded, Repeated, Slot
+from binomlit.data.matrix import Dense, Matrix
 from binomlit.data.records import MOST_STORED
 from binomlit.errors import DataError
-from binomlit.formula.coding import Part, Product, dense_columns
+from binomlit.formula.coding import Coding, Part, Product
 
 # Codes cost more than they save in a design this small, or for a term this narrow.
 SMALL_DESIGN = 1 << 16
 NARROW_TERM = 6
-
-
-def assemble(products: Sequence[Product], values: Sequence[Any], count: int) -> Matrix:
-    """Dense, but for the terms that have many levels."""
-    small = count * sum(one.width for one in products) <= SMALL_DESIGN
-    coded = [not small and _level_columns(one) > NARROW_TERM for one in products]
-    dense = [one for one, is_coded in zip(products, coded) if not is_coded]
-    slot_count = sum(one.width // _level_columns(one) for one, c in zip(products, coded) if c)
-    stored = count * (sum(one.width for one in dense) + 2 * slot_count)
-    if stored > MOST_STORED:
-        raise DataError(
-            f"The design would hold {stored:,} numbers, and the limit is {MOST_STORED:,}. "
-            "Use fewer terms, or pass a sparse, memory-mapped or Dask design to Model."
-        )
-    numbers, start = np.empty((sum(one.width for one in dense), count)), 0
-    for one in dense:
-        numbers[start : start + one.width] = _multiplied(one, values)
-        start += one.width
-    return _factored(products, coded, numbers, values) if any(coded) else Dense(numbers.T)
-
-
-def _factored(
-    products: Sequence[Product], coded: list[bool], numbers: Floats, values: Sequence[Any]
-) -> Matrix:
-    columns: list[int] = []
-    slots, start = [], 0
-    for one, is_coded in zip(products, coded):
-        if is_coded:
-            slots += _slots(one, values, start)
-        else:
-            columns += range(start, start + one.width)
-        start += prod(_held(part) for part in one.parts) if is_coded else one.width
-    X = Factored(numbers, np.array(columns, dtype=np.intp), slots)
-    recoded = [one.parts for one, is_coded in zip(products, coded) if is_coded]
-    if all(part.contrasts is None for parts in recoded for part in parts):
-        return X
-    return Recoded(X, _contrasts(products, coded))
-
-
-def _multiplied(one: Product, values: Sequence[Any]) -> Any:
-    columns: Any = None
-    for part in one.parts:
-        own = dense_columns(part, values[part.factor])
-        if columns is not None:
-            own = (own[:, None] * columns).reshape(len(own) * len(columns), own.shape[1])
-        columns = own
-    return one.scale if columns is None else columns if one.scale == 1 else one.scale * columns
-
-
-def _slots(one: Product, values: Sequence[Any], start: int) -> list[Slot]:
-    """A code for each combination of levels, and a slot for each combination of numbers."""
-    strides = np.cumprod([1, *(_held(part) for part in one.parts)])
-    columns, codes, numeric = np.array([start]), None, []
-    for part, stride in zip(one.parts, strides):
-        if part.places is None:
-            own_numbers = dense_columns(part, values[part.factor])
-            numeric.append([(stride * j, column) for j, column in enumerate(own_numbers)])
-            continue
-        own = part.places.take(values[part.factor])
-        if codes is not None:
-            own = np.where((own > 0) & (codes > 0), codes + (own - 1) * len(columns), 0)
-        codes, columns = own, np.add.outer(stride * np.arange(_held(part)), columns).ravel()
-    assert codes is not None
-    slots = []
-    for choice in product(*numeric):
-        entries = None if one.scale == 1 else np.full(len(codes), one.scale)
-        for _, column in choice:
-            entries = column if entries is None else entries * column
-        slots.append(Slot(columns + sum(shift for shift, _ in choice), codes, entries))
-    return slots
-
-
-def _contrasts(products: Sequence[Product], coded: list[bool]) -> Any:
-    """The matrix that turns the stored indicators into the design's columns."""
-    from scipy import sparse
-
-    blocks = []
-    for one, is_coded in zip(products, coded):
-        block = sparse.eye_array(1 if is_coded else one.width)
-        for part in one.parts if is_coded else ():
-            own = sparse.eye_array(len(part.names)) if part.contrasts is None else part.contrasts
-            block = sparse.kron(own, block)
-        blocks.append(block)
-    return sparse.csr_array(sparse.block_diag(blocks))
-
-
-def _held(part: Part) -> int:
-    """How many columns stand for the part before its contrasts are applied."""
-    return len(part.names) if part.contrasts is None else part.contrasts.shape[0]
-
-
-def _level_columns(one: Product) -> int:
-    return prod(len(part.names) for part in one.parts if part.places is not None)
-
-
 # Merging pays once there are this many rows, and this many of them for each possible row.
 LONG = 1 << 12
 REPEATS = 4
@@ -119,54 +25,119 @@ REPEATS = 4
 FEW_VALUES = 256
 
 
-class Merged(NamedTuple):
-    values: list[Any]  # of each factor, in every combination
-    total: int  # of the combinations
-    places: Indices  # each row's combination
-
-
-def merge(values: Sequence[Any], level_counts: Sequence[int | None], count: int) -> Merged | None:
-    """Number the combinations of the factors' values, if there are far fewer than rows.
-
-    A factor has codes and a count of levels, or else rows of numbers and None.
-    """
-    if count < LONG:
-        return None
-    glimpsed = [size or _glimpse(one) for one, size in zip(values, level_counts)]
-    if prod(glimpsed) * REPEATS > count:
-        return None
-    coded = [
-        (one, np.arange(size)) if size else _by_value(one)
-        for one, size in zip(values, level_counts)
-    ]
+@np.errstate(over="ignore", invalid="ignore")
+def design_matrix(
+    products: Sequence[Product], codings: Sequence[Coding], values: Sequence[Any], count: int
+) -> Matrix:
+    """If the factors' values have far fewer combinations than rows, each is stored only once."""
+    pairs = list(zip(codings, values))
+    if count < LONG or prod(_glimpse(*pair) for pair in pairs) * REPEATS > count:
+        return _assemble(products, values, count)
+    coded = [(one, np.arange(len(c.levels))) if c.levels else _by_value(one) for c, one in pairs]
     sizes = [options.shape[-1] for _, options in coded]
-    total = prod(sizes)
-    if total * REPEATS > count:
-        return None
+    if (total := prod(sizes)) * REPEATS > count:
+        return _assemble(products, values, count)
     # The narrowest integers that hold every combination are the quickest to add.
     places = np.zeros(count, dtype=np.min_scalar_type(-total - 1))
     for (codes, _), size in zip(coded, sizes):
         places *= size
         places += codes
-    choices = np.unravel_index(np.arange(total), sizes) if sizes else ()
+    choices = np.indices(sizes).reshape(len(sizes), total)
     combinations = [options[..., chosen] for (_, options), chosen in zip(coded, choices)]
-    return Merged(combinations, total, places.astype(np.intp))
+    return Repeated(_assemble(products, combinations, total), places.astype(np.intp))
 
 
-def _glimpse(numbers: Any) -> int:
+def _glimpse(coding: Coding, values: Any) -> int:
     """A floor on the number of different values, or the number of rows if they are many."""
-    seen = len(pd.unique(numbers[0, :LONG]))
-    return seen if seen <= FEW_VALUES else numbers.shape[1]
+    seen = len(coding.levels or pd.unique(values[0, :LONG]))
+    return seen if coding.levels or seen <= FEW_VALUES else values.shape[1]
 
 
 def _by_value(numbers: Any) -> tuple[Any, Any]:
     """Codes for the different rows of a transform's columns, and those rows."""
-    codes, first_column = pd.factorize(numbers[0])
+    codes, different = pd.factorize(numbers[0], use_na_sentinel=False)
+    options = different[None]
     for column in numbers[1:]:
-        own, different = pd.factorize(column)
-        codes, _ = pd.factorize(codes * len(different) + own)
-    if len(numbers) == 1:
-        return codes, first_column[None]
-    example = np.empty(codes.max() + 1, dtype=np.intp)
-    example[codes] = np.arange(len(codes))
-    return codes, numbers[:, example]
+        own, different = pd.factorize(column, use_na_sentinel=False)
+        codes, pairs = pd.factorize(codes * len(different) + own)
+        options = np.vstack(
+            [options[:, pairs // len(different)], different[pairs % len(different)]]
+        )
+    return codes, options
+
+
+def _assemble(products: Sequence[Product], values: Sequence[Any], count: int) -> Matrix:
+    """Dense, but for the terms that have many levels."""
+    is_small = count * products[-1].columns.stop <= SMALL_DESIGN
+    coded = [] if is_small else [one for one in products if _level_columns(one) > NARROW_TERM]
+    dense = [one for one in products if is_small or _level_columns(one) <= NARROW_TERM]
+    ends = list(accumulate((len(one.columns) for one in dense), initial=0))
+    stored = count * (ends[-1] + 2 * sum(len(one.columns) // _level_columns(one) for one in coded))
+    if stored > MOST_STORED:
+        raise DataError(
+            f"The design would hold {stored:,} numbers, and the limit is {MOST_STORED:,}. "
+            "Use fewer terms, or pass a sparse, memory-mapped or Dask design to Model."
+        )
+    numbers = np.empty((ends[-1], count))
+    for one, start, stop in zip(dense, ends, ends[1:]):
+        numbers[start:stop] = _multiplied(one.parts, one.scale, values)
+    if not coded:
+        return Dense(numbers.T)
+    columns = np.array([j for one in dense for j in one.columns], dtype=np.intp)
+    if all(part.contrasts is None for one in coded for part in one.parts):
+        slots = [slot for one in coded for slot in _slots(one, values, one.columns.start)]
+        return Factored(numbers, columns, slots)
+    # Other contrasts are applied to stored indicators, which follow the dense columns.
+    from scipy import sparse
+
+    blocks = [reduce(sparse.kron, map(_contrasts, reversed(one.parts))) for one in coded]
+    starts = accumulate((block.shape[0] for block in blocks), initial=len(columns))
+    slots = [slot for one, start in zip(coded, starts) for slot in _slots(one, values, start)]
+    coding = sparse.csr_array(sparse.block_diag([sparse.eye(len(columns)), *blocks]))
+    order = np.argsort([j for one in dense + coded for j in one.columns])
+    return Recoded(Factored(numbers, np.arange(len(columns)), slots), coding[:, order])
+
+
+def _multiplied(parts: Sequence[Part], scale: float, values: Sequence[Any]) -> Any:
+    """A product's columns, one in each row of the result."""
+    columns, *others = [_dense(part, values[part.factor]) for part in parts] or [1.0]
+    for own in others:
+        columns = (own[:, None] * columns).reshape(len(own) * len(columns), own.shape[1])
+    return columns if scale == 1 else scale * columns
+
+
+def _dense(part: Part, values: Any) -> Any:
+    if part.places is None:
+        return values[-len(part.names) :]
+    if part.contrasts is not None:
+        return part.contrasts.toarray().T.take(values, axis=1)
+    return (part.places == np.arange(1, len(part.names) + 1)[:, None]).take(values, axis=1)
+
+
+def _slots(one: Product, values: Sequence[Any], start: int) -> list[Slot]:
+    """A code for each combination of levels, and a slot for each combination of numbers."""
+    first, *others = (part for part in one.parts if part.places is not None)
+    codes, cells = first.places.take(values[first.factor]), first.places.max()
+    for part in others:
+        own = part.places.take(values[part.factor])
+        codes = np.where((own > 0) & (codes > 0), codes + (own - 1) * cells, 0)
+        cells *= part.places.max()
+    sizes = [len(part.names) if part.places is None else part.places.max() for part in one.parts]
+    levels_first = np.argsort([part.places is None for part in one.parts], kind="stable")
+    grid = np.arange(start, start + prod(sizes)).reshape(sizes, order="F").transpose(levels_first)
+    numeric = [part for part in one.parts if part.places is None]
+    columns = grid.reshape(cells, -1, order="F").T
+    if not numeric and one.scale == 1:
+        return [Slot(columns[0], codes)]
+    entries = _multiplied(numeric, one.scale, values) * np.ones((1, len(codes)))
+    return [Slot(own, codes, entry) for own, entry in zip(columns, entries)]
+
+
+def _contrasts(part: Part) -> Any:
+    from scipy.sparse import eye
+
+    return eye(len(part.names)) if part.contrasts is None else part.contrasts
+
+
+def _level_columns(one: Product) -> int:
+    return prod(len(part.names) for part in one.parts if part.places is not None)

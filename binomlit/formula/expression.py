@@ -5,7 +5,8 @@ Columns are replaced by numbered places before anything runs, so no name is ever
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -14,13 +15,12 @@ from binomlit.formula.model_frame import quoted
 from binomlit.formula.vocabulary import BUILT_IN, DECLARERS, NAMESPACES, Role
 
 _HIDDEN = re.compile(r"_column_([0-9a-f]*)_")
-# Whoever calls these on a column knows that it is text, and is putting it right.
-_TIDYING = ("str", "astype", "map", "replace")
-_ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
+# Whoever calls .str or the like on a column knows that it is text, and is putting it right.
+_BY_METHOD = dict.fromkeys(["str", "astype", "map", "replace"], "tidied") | {"between": "ordered"}
 # Functions with no jump, to whose value more digits in the argument can do no harm.
 _CONTINUOUS = re.compile(
-    r"I|(np\.)?(log(2|10|1p)?|exp(2|10|m1)?|sqrt|abs|square|power|sin|cos|maximum|minimum)"
-    r"|poly|bs|ns|cr|cs|cc|center|scale|standardize"
+    r"I|poly|bs|ns|cr|cs|cc|center|scale|standardize"
+    r"|(np\.)?(log(2|10|1p)?|exp(2|10|m1)?|sqrt|abs|square|power|sin|cos|maximum|minimum)"
 )
 
 
@@ -31,20 +31,13 @@ class Use(NamedTuple):
     - "declared" in C(column), and "labelling" elsewhere inside C().
     - "tidied": before a method such as .str.
     - "matched" or "ordered": beside == or <, with any quoted text in `words`.
-    - "grouping": as a key of groupby.
+    - "grouping": as a key of groupby, or the label of strata or of a random effect.
     - "stored": in any other way, for which its type matters.
     """
 
     name: str
     how: str = "plain"
     words: tuple[str, ...] = ()
-
-
-class Step(NamedTuple):
-    """A call, or the taking of an attribute or item, with the columns that go into it."""
-
-    name: str  # a method's or attribute's begins with a dot
-    columns: frozenset[str]
 
 
 class Expression(NamedTuple):
@@ -54,167 +47,143 @@ class Expression(NamedTuple):
     uses: tuple[Use, ...]
     source: str | None = None
     outside: tuple[tuple[str, Role], ...] = ()  # the names in it that are not columns
-    steps: tuple[Step, ...] = ()
+    # Each call, attribute or item, with the columns that go into it. A method begins with a dot.
+    steps: tuple[tuple[str, frozenset[str]], ...] = ()
 
     @staticmethod
-    def of_column(name: str) -> "Expression":
-        return Expression(name, (Use(name),))
+    def of_column(name: str, how: str = "plain") -> "Expression":
+        return Expression(name, (Use(name, how),))
 
 
 def hide(name: str) -> str:
     """An identifier that stands for any column name while the formula is parsed."""
-    if quoted(name) == name and name == normalize("NFKC", name) and not _HIDDEN.search(name):
-        return name
-    return f"_column_{name.encode(errors='surrogatepass').hex()}_"
+    is_safe = quoted(name) == name == normalize("NFKC", name) and not _HIDDEN.search(name)
+    return name if is_safe else f"_column_{name.encode(errors='surrogatepass').hex()}_"
 
 
 def reveal(text: str, quote: bool = False) -> str:
     """The text with the hidden names put back."""
-
-    def original(match: re.Match[str]) -> str:
-        name = bytes.fromhex(match[1]).decode(errors="surrogatepass")
-        return quoted(name) if quote else name
-
-    return _HIDDEN.sub(original, text)
+    shown = quoted if quote else str
+    return _HIDDEN.sub(lambda m: shown(bytes.fromhex(m[1]).decode(errors="surrogatepass")), text)
 
 
 def read_expression(node: ast.expr, columns: Sequence[str]) -> Expression:
     """The expression, with its names sorted into columns and others."""
-    label, reader = reveal(ast.unparse(node), quote=True), _Reader(columns)
-    if (name := reader.column(node)) is not None:
-        return Expression.of_column(name)
-    source = ast.unparse(reader.visit(ast.parse(ast.unparse(node), mode="eval").body))
+    reader = _Reader(columns)
+    if (name := dotted_name(node)) in reader.columns and not isinstance(node, ast.Call):
+        return Expression.of_column(reader.columns[name])
+    label, source = reveal(ast.unparse(node), quote=True), ast.unparse(reader.rewritten(node, []))
     return Expression(label, tuple(reader.uses), source, tuple(reader.outside), tuple(reader.steps))
 
 
-def dotted_name(node: ast.AST) -> str | None:
-    """a.b.c, if that is all that the node is."""
-    if isinstance(node, ast.Attribute):
-        return (head := dotted_name(node.value)) and f"{head}.{node.attr}"
-    return reveal(node.id) if isinstance(node, ast.Name) else None
+def dotted_name(node: Any) -> Any:
+    """a.b.c, if that is all that the node is; or the name in Q("name")."""
+    match node:
+        case ast.Name(name):
+            return reveal(name)
+        case ast.Attribute(owner, name):
+            return (head := dotted_name(owner)) and f"{head}.{name}"
+        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+            return name
 
 
-class _Reader(ast.NodeTransformer):
-    """Rewrites log(dose) as _call(1, _outside[0], _columns[0])."""
+class _Reader:
+    """Rewrites log(dose) as _call(0, _outside[0], _columns[0]).
+
+    A path is the list of nodes from the whole expression down to one of its parts.
+    """
 
     def __init__(self, columns: Sequence[str]) -> None:
         # Python's parser turns µ into μ, and the like.
-        self.columns = {normalize("NFKC", name): name for name in columns}
-        self.columns.update((name, name) for name in columns)
+        self.columns = {normalize("NFKC", n): n for n in columns} | {n: n for n in columns}
         self.uses: list[Use] = []
         self.outside: list[tuple[str, Role]] = []
-        self.steps: list[Step] = []
-        self.role: Role = "data"
-        self.how = "plain"
+        self.steps: list[tuple[str, frozenset[str]]] = []
 
-    def column(self, node: ast.AST) -> str | None:
-        name = dotted_name(node)
-        return None if name is None else self.columns.get(name)
-
-    def visit(self, node: ast.AST) -> Any:
+    def rewritten(self, node: Any, above: list[Any]) -> Any:
+        if not isinstance(node, ast.AST):
+            return [self.rewritten(one, above) for one in node] if type(node) is list else node
         if isinstance(node, ast.Lambda | ast.comprehension | ast.NamedExpr):
             raise DataError("A formula cannot define names of its own. Compute that column first.")
-        if used := self._use(node, self.how):
-            return used
-        if self._is_outside(node):
-            return self._outside(node, self.role)
-        how, first = self.how, len(self.uses)
-        name = _step_name(node, self._is_outside)
-        if how == "plain" and not _is_continuous(node):
-            self.how = "stored"
-        rewritten, self.how = super().visit(node), how
-        if name is not None:
-            self.steps.append(Step(name, frozenset(use.name for use in self.uses[first:])))
-        return rewritten
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        how = "tidied" if node.attr in _TIDYING else "ordered" if node.attr == "between" else None
-        return ast.Attribute(self._use(node.value, how) or self.visit(node.value), node.attr)
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        sides = [node.left, *node.comparators]
-        words = tuple(ast.literal_eval(side) for side in sides if _is_text(side))
-        how = "matched" if isinstance(node.ops[0], ast.Eq | ast.NotEq) else "ordered"
-        left, *rest = (self._use(side, how, words) or self.visit(side) for side in sides)
-        return ast.Compare(left, node.ops, rest)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        if isinstance(node.op, ast.BitXor):
+        if isinstance(node, ast.BitXor):
             raise DataError("Inside a function, ^ is not a power in Python. Write **: I(x**2).")
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub):
-            node.left = ast.Call(ast.Name("_countable"), [node.left], [])
-        return node
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.USub):
-            node.operand = ast.Call(ast.Name("_countable"), [node.operand], [])
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        name, before = dotted_name(node.func), (self.role, self.how)
-        if name == "Q" and len(node.args) == 1 and _is_text(node.args[0]):
-            return self.visit(ast.Name(hide(ast.literal_eval(node.args[0]))))
-        is_method = not isinstance(node.func, ast.Name) and not self._is_outside(node.func)
-        is_grouping = is_method and getattr(node.func, "attr", None) == "groupby"
-        function = self.visit(node.func) if is_method else self._outside(node.func, "function")
-        arguments = []
-        for place, argument in enumerate(node.args):
-            self.role, self.how, used = *before, None
-            if place == 0 and name in DECLARERS:
-                self.how, used = "labelling", self._use(argument, "declared")
-            elif is_grouping:
-                self.how = "grouping"
-            elif place or is_method:
-                self.role = "option"
-                # C(g, Sum) means the contrasts, even in a table with a column called Sum.
-                if name in DECLARERS and dotted_name(argument) in BUILT_IN:
-                    used = self._outside(argument, "function")
-            arguments.append(used or self.visit(argument))
-        self.role, self.how = "option" if node.args or is_method else before[0], before[1]
-        keywords = [self.visit(keyword) for keyword in node.keywords]
-        self.role = before[0]
-        head = [ast.Constant(len(self.steps)), function]
-        return ast.Call(ast.Name("_call"), [*head, *arguments], keywords)
+        path, name, first = [*above, node], dotted_name(node), len(self.uses)
+        if name in self.columns and not _is_function(path):
+            self.uses.append(_use(self.columns[name], path))
+            return python_of(f"_columns[{first}]")
+        if self._is_outside(node):
+            self.outside.append((name, self._role(path)))
+            return python_of(f"_outside[{len(self.outside) - 1}]")
+        new = type(node)(**{key: self.rewritten(one, path) for key, one in ast.iter_fields(node)})
+        if isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+            head = getattr(node, "func", node)
+            step = dotted_name(head) if self._is_outside(head) else f".{getattr(head, 'attr', '')}"
+            self.steps.append((step, frozenset(use.name for use in self.uses[first:])))
+        match new:
+            case ast.Call():
+                number = ast.Constant(len(self.steps))
+                return ast.Call(ast.Name("_call"), [number, new.func, *new.args], new.keywords)
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                new.left = ast.Call(ast.Name("_countable"), [new.left], [])
+            case ast.UnaryOp(op=ast.USub()):
+                new.operand = ast.Call(ast.Name("_countable"), [new.operand], [])
+        return new
 
     def _is_outside(self, node: ast.AST) -> bool:
-        """Whether it is a dotted name of which no beginning is a column."""
-        if self.column(node) is not None and dotted_name(node) not in NAMESPACES:
-            return False
-        return self._is_outside(node.value) if isinstance(node, ast.Attribute) else _is_name(node)
+        """Whether it is a name, or a dotted name whose owner is no column."""
+        if not isinstance(node, ast.Attribute):
+            return dotted_name(node) is not None
+        owner = dotted_name(node.value)
+        return (owner not in self.columns or owner in NAMESPACES) and self._is_outside(node.value)
 
-    def _use(self, node: ast.AST, how: str | None, words: tuple[str, ...] = ()) -> ast.expr | None:
-        if how is None or (name := self.column(node)) is None:
-            return None
-        self.uses.append(Use(name, how, words))
-        return ast.Subscript(ast.Name("_columns"), ast.Constant(len(self.uses) - 1))
-
-    def _outside(self, node: ast.AST, role: Role) -> ast.expr:
-        self.outside.append((str(dotted_name(node)), role))
-        return ast.Subscript(ast.Name("_outside"), ast.Constant(len(self.outside) - 1))
-
-
-def _is_name(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name)
+    def _role(self, path: list[Any]) -> Role:
+        """What is given to a method, or to a function after its data, is an option."""
+        is_option = any(
+            child is not [*call.args, *call.keywords][0]
+            if self._is_outside(call.func)
+            else getattr(call.func, "attr", None) != "groupby"
+            for call, child in _arguments(path)
+        )
+        return "function" if _is_function(path) else "option" if is_option else "data"
 
 
-def _is_text(node: Any) -> Any:
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+def _arguments(path: list[Any]) -> list[tuple[ast.Call, Any]]:
+    """The calls that the path goes through, each with the argument that it takes."""
+    return [(a, b) for a, b in pairwise(path) if isinstance(a, ast.Call) and b is not a.func]
+
+
+def _is_function(path: list[Any]) -> bool:
+    """Whether it is called, or is the Sum of C(g, Sum), even if a column has that name."""
+    match path:
+        case [*_, ast.Call(function, arguments), node]:
+            is_contrasts = dotted_name(function) in DECLARERS and node in arguments[1:]
+            return node is function or (is_contrasts and dotted_name(node) in BUILT_IN)
+    return False
+
+
+def _use(name: str, path: list[Any]) -> Use:
+    match path:
+        case [*_, ast.Attribute(attr=method), _] if method in _BY_METHOD:
+            return Use(name, _BY_METHOD[method])
+        case [*_, ast.Compare(left, [test, *_], others), _]:
+            constants = (getattr(side, "value", None) for side in [left, *others])
+            words = tuple(word for word in constants if isinstance(word, str))
+            is_equality = isinstance(test, ast.Eq | ast.NotEq)
+            return Use(name, "matched" if is_equality else "ordered", words)
+    for call, argument in reversed(_arguments(path)):
+        if dotted_name(call.func) in DECLARERS and [argument] == call.args[:1]:
+            return Use(name, "declared" if argument is path[-1] else "labelling")
+        if getattr(call.func, "attr", None) == "groupby":
+            return Use(name, "grouping")
+    return Use(name, "plain" if all(map(_is_continuous, path[:-1])) else "stored")
 
 
 def _is_continuous(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return bool(_CONTINUOUS.fullmatch(dotted_name(node.func) or ""))
-    return isinstance(getattr(node, "op", None), _ARITHMETIC | ast.USub)
+    arithmetic = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow | ast.USub
+    return isinstance(getattr(node, "op", None), arithmetic)
 
 
-def _step_name(node: ast.AST, is_outside: Callable[[ast.AST], bool]) -> str | None:
-    """What a call, attribute or item is called; None for any other node."""
-    if isinstance(node, ast.Call):
-        if is_outside(node.func) or isinstance(node.func, ast.Name):
-            return dotted_name(node.func)
-        node = node.func
-    elif not isinstance(node, ast.Attribute | ast.Subscript):
-        return None
-    return f".{getattr(node, 'attr', '')}"
+def python_of(text: str) -> Any:
+    return ast.parse(text, mode="eval").body

@@ -3,12 +3,11 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from binomlit.data.column import from_array
+from binomlit.data.matrix import Mask
 from binomlit.data.records import checked_records
 from binomlit.data.rows import Block, Rows
 from binomlit.data.table import Table, column_name, listing
@@ -16,12 +15,11 @@ from binomlit.errors import DataError
 from binomlit.fit import Fit
 from binomlit.formula.design import Design
 from binomlit.formula.design_info import FormulaDesignInfo
-from binomlit.formula.expression import Expression
 from binomlit.formula.groups import GroupDesign
-from binomlit.formula.model_frame import Counts, ModelFrame
+from binomlit.formula.model_frame import ModelFrame
 from binomlit.formula.parsing import parse
-from binomlit.formula.screening import screen
-from binomlit.formula.transform import Transform, optional_columns
+from binomlit.formula.screening import frame_for, screen
+from binomlit.formula.transform import Transform
 from binomlit.model import Model
 
 
@@ -109,102 +107,66 @@ def formula_model(
         raise DataError("The first argument is the formula, as text: glm('y ~ x', data).")
     table = Table(data)
     given = {"trials": trials, "offset": offset, "weights": weights}
-    trials, offset, weights = named = tuple(
-        column_name(*pair, table.names) for pair in given.items()
-    )
-    parsed = parse(formula, table.names, named)
-    if isinstance(trials, float):
-        trials = Expression("trials", (), repr(trials))
+    parsed = parse(formula, table.names, *(column_name(*one, table.names) for one in given.items()))
     for name in parsed.mentioned:
-        if name not in table.names:
-            raise table.absent(name)
-    if parsed.trials and trials is not None:
-        raise DataError("cbind(successes, failures) already gives the trials. Leave out trials=.")
+        table.place(name)
 
-    def bound(*expressions: Expression | str | None) -> list[Transform]:
-        own = [Expression.of_column(e) if isinstance(e, str) else e for e in expressions]
-        return [Transform(one, scope, table) for one in own if one is not None]
+    def bound(expressions: Any) -> list[Any]:
+        return [one and Transform(one, scope, table) for one in expressions]
 
-    response, totals = bound(parsed.response)[0], next(iter(bound(parsed.trials, trials)), None)
-    offsets, factors = bound(*parsed.offsets, offset), bound(*parsed.factors)
-    for one in [response, *factors]:
-        if not one.uses:
-            raise DataError(
-                f"{one.label} uses no column of the table, which has {listing(table.names)}."
-            )
-    records = [response, *([totals] if totals else []), *offsets, *bound(weights)]
-    slopes = [bound(*term.factors) for term in parsed.groups]
+    records, factors = bound(parsed.records), bound(parsed.factors)
+    slopes = [bound(group.factors) for group in parsed.groups]
+    labels = bound(one for group in parsed.groups for one in group.labels)
     predictors = [*factors, *(one for own in slopes for one in own)]
-    labels = [use for term in parsed.groups for use in term.uses]
-    names = [use.name for one in [*records, *predictors] for use in one.uses]
-    optional = optional_columns([*records, *predictors, *bound(*(use.name for use in labels))])
-    with ModelFrame(
-        table, names + [use.name for use in labels], missing, optional=optional
-    ) as frame:
-        computed = [one for one in records if one.source is not None]
-        screen(frame, [use for one in [*computed, *predictors] for use in one.uses] + labels)
+    if idle := [one.label for one in [records[0], *predictors] if not one.uses]:
+        raise DataError(f"{idle[0]} uses no column of the table, which has {listing(table.names)}.")
+    with frame_for([*filter(None, records), *predictors, *labels], table, missing) as frame:
         frame.require_rows()
-        counts = _counts(frame, response, totals, offsets, weights)
-        counted = _counted(counts) if totals or weights is not None else None
-        if weight_kind == "frequency" and counts.weights is not None:
-            for factor in predictors:
-                factor.learn_from_repeats(frame, counts.weights * (counted is None or counted))
-        design, values = Design.learn(parsed.terms, factors, frame, counted)
+        screen(frame, [*(one for one in records if one and one.source), *predictors, *labels])
+        computed = {one.label: one(frame) for one in records if one}
+        counts = frame.counts(*(one and one.label for one in records), computed)  # type: ignore[call-arg]
+        counted = (
+            _learn(predictors, frame, counts, weight_kind) if records[1] or records[3] else None
+        )
+        design, values = Design.learn(parsed.terms, factors, frame, counted, parsed.is_stratified)
         groups = [GroupDesign.learn(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
     frame.report_dropped()
     groupings = tuple(group.fitted for group in groups)
-    if parsed.is_stratified:
-        design = replace(design, products=design.products[1:])
-    if counted is not None and not (known := design.with_levels(values)).all():
-        kept = np.flatnonzero(known)
-        frame.keep(kept)
+    # A row that counts for nothing may have a level that has no place in the design.
+    if counted is not None and not np.all(known := [one >= 0 for one in values if one.ndim == 1]):
+        frame.keep(kept := np.flatnonzero(np.all(known, axis=0)))
         values = [one[..., kept] for one in values]
         groupings = tuple(one.take(kept) for one in groupings)
-        counts = Counts._make(None if part is None else part[kept] for part in counts)
+        counts = [None if one is None else one[kept] for one in counts]
     design_info = FormulaDesignInfo(
-        names=design.names(),
+        names=design.names,
         data_labels=frame.data_labels,
         formula=formula,
         groupings=groupings,
         is_stratified=parsed.is_stratified,
         design=design,
         groups=groups,
-        offsets=offsets,
-        trials=totals,
+        trials=records[1],
+        offset=records[2],
         table=table,
         fitted=frame.columns,
         values=values,
         missing=missing,
     )
     rows = Rows.split(Block(design.matrix(values, frame.count), *counts))
-    return Model._of(
-        checked_records(rows, design_info.names, frame.data_labels, False),
-        design_info,
-        link,
-        weight_kind,
-    )
+    checked = checked_records(rows, design.names, frame.data_labels, False)
+    return Model._of(checked, design_info, link, weight_kind)
 
 
-def _counts(
-    frame: ModelFrame,
-    response: Transform,
-    totals: Transform | None,
-    offsets: list[Transform],
-    weights: str | None,
-) -> Counts:
-    computed = {one.label: one.column(frame) for one in [response, totals, *offsets] if one}
-    offset = " + ".join(one.label for one in offsets) if offsets else None
-    if offset is not None and len(offsets) > 1:
-        parts = [frame.numbers(one.label, computed[one.label]) for one in offsets]
-        computed[offset] = from_array(np.sum(parts, axis=0))
-    return frame.counts(response.label, totals.label if totals else None, offset, weights, computed)
-
-
-def _counted(counts: Counts) -> Any:
-    """The rows with both trials and weight, or None if that is all of them."""
-    idle = (counts.successes == 0) & (counts.failures == 0)
-    if counts.weights is not None:
-        idle |= counts.weights == 0
-    if idle.all():
+def _learn(
+    predictors: list[Transform], frame: ModelFrame, counts: list[Any], weight_kind: str | None
+) -> Mask | None:
+    """Let the transforms learn from the rows that count. Give those rows, or None for all."""
+    successes, failures, _, weights = counts
+    counted = ((successes != 0) | (failures != 0)) & (weights is None or weights != 0)
+    if not counted.any():
         raise DataError("No row has both trials and weight, so there is nothing to fit.")
-    return ~idle if idle.any() else None
+    is_repeated = weight_kind == "frequency" and weights is not None
+    for one in predictors if is_repeated or not counted.all() else ():
+        one.learn(frame, counted * weights if is_repeated else counted)
+    return None if counted.all() else counted

@@ -1,7 +1,7 @@
 """The columns that an analysis uses, checked together so that the first bad row is the one named.
 
     with ModelFrame(Table(data), ["dead", "total", "dose"]) as frame:
-        counts = frame.counts("dead", "total")
+        successes, failures, *_ = frame.counts("dead", "total")
         dose = frame.numbers("dose")
         frame.refuse(dose < 0, "dose", "{} is negative. Correct it from its source.", dose)
 
@@ -9,60 +9,56 @@ A check notes its fault and carries on, and leaving the block raises the earlies
 inside the block may be trusted until then.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from keyword import iskeyword
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from binomlit.data.column import Column, from_array
 from binomlit.data.labels import Labels
 from binomlit.data.matrix import Floats, Indices, Mask
-from binomlit.data.records import checked_counts, describe_non_finite
+from binomlit.data.records import NOT_FINITE, checked_counts
 from binomlit.data.table import Table, listing
-from binomlit.data.text import first_total, looks_numeric, read_as_numbers, spelling_clash
-from binomlit.errors import DataError, warn
-
-MISSING = ("raise", "drop")
-
-
-class Counts(NamedTuple):
-    """All of a `Block` but its design."""
-
-    successes: Floats
-    failures: Floats
-    offset: Floats | None
-    weights: Floats | None
+from binomlit.data.text import (
+    looks_numeric,
+    read_as_numbers,
+    require_no_total,
+    spelling_clash,
+    why_not_a_number,
+)
+from binomlit.errors import DataError, one_of, warn
 
 
 class ModelFrame:
     """Some columns of a table, without the rows that are wholly empty or miss one of them.
 
     `optional` gives, by column, the rows (or True for all) in which the caller deals with a gap.
+    `factor_remedy` says whether the caller has a formula to write a remedy in, and `is_new` that
+    the rows are to be predicted at, and not fitted.
     """
 
     def __init__(
         self,
         table: Table,
-        names: Sequence[str],
+        names: Iterable[str],
         missing: str = "raise",
         factor_remedy: bool = True,
         optional: Mapping[str, Any] | None = None,
         is_new: bool = False,
     ) -> None:
-        if missing not in MISSING:
-            raise ValueError(f"missing must be one of {MISSING}; got {missing!r}.")
+        self.missing = one_of(("raise", "drop"), missing, "missing")
         self.table, self.count = table, table.count
-        self.factor_remedy = factor_remedy  # whether the caller has a formula to write a remedy in
-        self.is_new = is_new  # rows to predict at, and not to fit
-        self._read = table.read(list(dict.fromkeys(names)))
+        self.factor_remedy, self.is_new = factor_remedy, is_new
+        self._read = table.read(dict.fromkeys(names))
         self.columns = dict(self._read)
         self.data_labels = Labels(labels=table.labels)
         self.faults: list[DataError] = []
         self._gaps: dict[str, int] = {}
-        self._remove_gaps(missing, optional or {})
+        if any(column.missing is not None for column in self.columns.values()):
+            self._remove_gaps(optional or {})
 
     def __enter__(self) -> Self:
         return self
@@ -78,11 +74,13 @@ class ModelFrame:
         """Record a fault in a row of this frame."""
         self.faults.append(self.data_labels.error(row, name, complaint))
 
-    def refuse(self, bad: Mask, name: str, complaint: str, values: Any) -> None:
-        """Record the first bad row, if any, with its value at the complaint's {}."""
-        if bad.any():
+    def refuse(self, bad: Mask, name: str, complaint: Any, values: Any) -> None:
+        """Record the first bad row, if any. Its value, in an array or a `Column`, goes to the
+        complaint, which is a function of it or has a {} for it."""
+        if np.count_nonzero(bad):
             row = int(bad.argmax())
-            self.note(row, name, complaint.format(values[row]))
+            cell = values.cell(row) if isinstance(values, Column) else values[row]
+            self.note(row, name, complaint(cell) if callable(complaint) else complaint.format(cell))
 
     def keep(self, rows: Indices) -> None:
         """Go on with only those rows."""
@@ -106,52 +104,36 @@ class ModelFrame:
                 f"Dropped {dropped:,} of {dropped + self.count:,} rows for missing values ({gaps})."
             )
 
-    def numbers(self, name: str, column: Column | None = None) -> Floats:
-        """A column that must hold finite numbers. One that was computed is passed in."""
-        column = (self.columns[name] if column is None else column).as_numbers()
-        if column.kind == "other" and self.count:
-            self.note(0, name, f"{column.cell(0)!r} is not a real number. Convert it to one.")
-            return np.full(self.count, np.nan)
-        if column.kind != "number":
-            return self._from_text(name, column) if self.count else np.empty(0)
-        self._require_finite(name, column)
-        numbers = column.values.astype(float, copy=False)
-        return numbers if column.missing is None else np.where(column.missing, np.nan, numbers)
+    def numbers(self, name: str, column: Column | None = None, remedy: str = "") -> Floats:
+        """A column that must hold finite numbers, with nan for a fault or a gap.
 
-    def predictor(self, name: str, column: Column | None = None) -> Column:
+        One that was computed is passed in.
+        """
+        column = (column or self.columns[name]).as_numbers()
+        if column.values.ndim > 1:
+            raise DataError(f"{name} must give one number for each row.")
+        if column.kind != "number":
+            numbers, bad = read_as_numbers(column)
+            self.refuse(bad, name, lambda cell: why_not_a_number(cell) + remedy, column)
+            return numbers
+        numbers = column.values.astype(float, copy=False)
+        self.refuse(bad := np.isinf(numbers), name, NOT_FINITE, numbers)
+        bad = bad if column.missing is None else bad | column.missing
+        return np.where(bad, np.nan, numbers) if np.count_nonzero(bad) else numbers
+
+    def predictor(self, name: str, column: Column) -> Column:
         """A column of finite numbers, or of levels that seem meant as such."""
-        column = self.columns[name] if column is None else column
-        if column.kind == "number":
-            self._require_finite(name, column)
-        elif column.kind == "text" and looks_numeric(column):
+        is_infinite = column.values.dtype.kind == "f" and np.count_nonzero(np.isinf(column.values))
+        if is_infinite or (column.kind == "text" and looks_numeric(column)):
             meant = self._if_meant(name, "the values are labels")
-            return from_array(self._from_text(name, column, meant))
-        else:
-            self.require_one_spelling(name, column)
+            return from_array(self.numbers(name, column, meant))
+        self.require_one_spelling(name, column)
         return column
 
     def require_one_spelling(self, name: str, column: Column) -> None:
         """Note levels that differ only in case or spaces."""
         if clash := spelling_clash(column):
-            row, complaint = clash
-            self.note(row, name, complaint + self._if_meant(name, "they are different levels"))
-
-    def response(self, name: str, column: Column | None = None) -> Floats:
-        """Counts, or True and False. Text is refused, as it does not say which is the event."""
-        column = (self.columns[name] if column is None else column).as_numbers()
-        if column.kind in ("text", "category") and self.count and not looks_numeric(column):
-            levels = column.levels_in_use()
-            remedy = f"I({quoted(name)} == {levels[-1]!r}) ~ ..."
-            if not self.factor_remedy:
-                remedy = f"a new column data[{name!r}] == {levels[-1]!r}."
-            self.note(
-                0,
-                name,
-                f"{column.cell(0)!r} is text, and the response must be a count or True and False. "
-                f"Say which of {listing(levels)} is the event, as in {remedy}",
-            )
-            return np.full(self.count, np.nan)
-        return self.numbers(name, column)
+            self.note(clash[0], name, clash[1] + self._if_meant(name, "they are different levels"))
 
     def counts(
         self,
@@ -159,33 +141,34 @@ class ModelFrame:
         trials: str | float | None = None,
         offset: str | None = None,
         weights: str | None = None,
-        computed: dict[str, Column] | None = None,
-    ) -> Counts:
-        """The checked records, from the columns of those names unless they were `computed`."""
-        computed = dict(computed or {})
+        computed: Mapping[str, Column] | None = None,
+    ) -> list[Any]:
+        """The checked successes, failures, offset and weights, from the columns of those names
+        unless they were `computed`."""
+        columns = {**self.columns, **(computed or {})}
         if isinstance(trials, float):
-            computed["trials"], trials = from_array(np.full(self.count, trials)), "trials"
-        given = {"trials": trials, "offset": offset, "weights": weights}
+            columns["trials"], trials = from_array(np.full(self.count, trials)), "trials"
+        given = {"successes": successes, "trials": trials, "offset": offset, "weights": weights}
         named: Any = {role: name for role, name in given.items() if name is not None}
-        self.data_labels = replace(self.data_labels, successes=successes, **named)
-        y = self.response(successes, computed.get(successes))
+        self.data_labels = replace(self.data_labels, **named)
+        self._require_no_words(successes, columns[successes].as_numbers())
+        y = self.numbers(successes, columns[successes])
         m, shift, w = (
-            None if name is None else self.numbers(name, computed.get(name))
-            for name in given.values()
+            None if name is None else self.numbers(name, columns[name])
+            for name in (trials, offset, weights)
         )
         try:
             y, m = checked_counts(self.data_labels, y, m, shift, w)
+            if m is not None or w is not None:
+                repeats = np.ones(self.count) if w is None else w
+                counts = repeats * y, repeats * (1.0 if m is None else m)
+                require_no_total(self.table, self.data_labels, *counts)
         except DataError as fault:
             self.faults.append(fault)
-        else:
-            self._refuse_totals(y, m, w)
-        with np.errstate(invalid="ignore"):
-            return Counts(y, (1.0 if m is None else m) - y, shift, w)
+        return [y, (1.0 if m is None else m) - y, shift, w]
 
-    def _remove_gaps(self, missing: str, optional: Mapping[str, Any]) -> None:
+    def _remove_gaps(self, optional: Mapping[str, Any]) -> None:
         gaps = {name: c.missing for name, c in self.columns.items() if c.missing is not None}
-        if not gaps:
-            return
         empty = np.zeros(self.count, dtype=bool)
         # Where the formula makes sense of a gap in every column, an empty row is an observation.
         if len(gaps) == len(self.columns) and not {*self.table.names} <= {*optional}:
@@ -193,11 +176,10 @@ class ModelFrame:
             empty[self.table.wholly_empty(suspects)] = True
         gaps = {name: gap & ~(empty | optional.get(name, False)) for name, gap in gaps.items()}
         incomplete = reduce(np.logical_or, gaps.values())
-        count = int(incomplete.sum())
-        self.data_labels = replace(self.data_labels, missing_count=count)
+        self.data_labels = replace(self.data_labels, missing_count=int(incomplete.sum()))
         self._gaps = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
-        remedy = f'pass missing="drop" to leave out every such row ({count:,} in all)'
-        for name in self._gaps if missing == "raise" else ():
+        remedy = f'pass missing="drop" to leave out every such row ({incomplete.sum():,} in all)'
+        for name in self._gaps if self.missing == "raise" else ():
             self.note(
                 int(gaps[name].argmax()),
                 name,
@@ -207,33 +189,23 @@ class ModelFrame:
         if (empty | incomplete).any():
             self.keep(np.flatnonzero(~(empty | incomplete)))
 
-    def _refuse_totals(self, successes: Floats, trials: Any, weights: Any) -> None:
-        if self.count < 3 or (trials is None and weights is None):
-            return
-        repeats = np.ones(self.count) if weights is None else weights
-        counts = repeats * successes, repeats * (1.0 if trials is None else trials)
-        if total := first_total(self.table, self.data_labels, *counts):
-            row, name, label = total
+    def _require_no_words(self, name: str, response: Column) -> None:
+        """Words do not say which of them is the event."""
+        if response.kind in ("text", "category") and not looks_numeric(response):
+            levels = response.levels_in_use()
+            in_formula = f"I({quoted(name)} == {levels[-1]!r}) ~ ..."
+            in_table = f"a new column data[{name!r}] == {levels[-1]!r}."
             self.note(
-                row,
+                0,
                 name,
-                f"{label!r} seems to mark a total of the other rows. Leave the row out, "
-                "or give it another label if it is a group of its own.",
+                f"{response.cell(0)!r} is text, and the response must be a count or True and "
+                f"False. Say which of {listing(levels)} is the event, as in "
+                f"{in_formula if self.factor_remedy else in_table}",
             )
-
-    def _require_finite(self, name: str, column: Column) -> None:
-        if column.values.dtype.kind == "f" and (infinite := np.isinf(column.values)).any():
-            row = int(infinite.argmax())
-            self.note(row, name, describe_non_finite(column.values[row]))
 
     def _if_meant(self, name: str, condition: str) -> str:
         written = quoted(name) if name in self.columns else name
         return f" If {condition}, write C({written})." if self.factor_remedy else ""
-
-    def _from_text(self, name: str, column: Column, remedy: str = "") -> Floats:
-        numbers, row, complaint = read_as_numbers(column)
-        self.note(row, name, complaint + remedy)
-        return numbers
 
 
 def quoted(name: str) -> str:

@@ -4,6 +4,7 @@ import ast
 import re
 from functools import lru_cache
 from itertools import accumulate
+from math import prod
 from typing import Any, NamedTuple
 
 from formulaic import Formula as TermAlgebra
@@ -11,7 +12,14 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from binomlit.errors import DataError
-from binomlit.formula.expression import Expression, Use, dotted_name, hide, read_expression, reveal
+from binomlit.formula.coding import Term
+from binomlit.formula.expression import (
+    Expression,
+    hide,
+    python_of,
+    read_expression,
+    reveal,
+)
 
 # Quoted text, which is left alone, or a backquoted name.
 _QUOTED = re.compile(r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `([^`]*)` """, re.VERBOSE)
@@ -26,61 +34,60 @@ _LABELS = re.compile(r"\s*(?:([\w.]+)|(?:C|factor|as_factor)\(\s*([\w.]+)\s*\))\
 MOST_PRODUCTS = 200_000
 
 
-class Term(NamedTuple):
-    """A product of factors, given by their places in the formula. The intercept has none."""
-
-    label: str
-    factors: tuple[int, ...]
-    scale: float = 1.0
-
-
 class GroupTerm(NamedTuple):
-    """(terms | columns): the terms' coefficients vary between the combinations of the columns."""
+    """(terms | labels): the terms' coefficients vary between the combinations of the labels."""
 
-    uses: tuple[Use, ...]
+    labels: tuple[Expression, ...]
     factors: tuple[Expression, ...] = ()
     terms: tuple[Term, ...] = (Term("Intercept", ()),)
 
 
 class Formula(NamedTuple):
-    response: Expression
-    trials: Expression | None  # from cbind(successes, failures)
-    offsets: tuple[Expression, ...]
+    records: tuple[Expression | None, ...]  # successes, trials, offset and weights
     factors: tuple[Expression, ...]
     terms: tuple[Term, ...]
-    mentioned: tuple[str, ...]  # the bare names on the right, even those that are taken away
     groups: tuple[GroupTerm, ...]
     is_stratified: bool  # whether the one group term is of strata, and not a random effect
+    mentioned: tuple[str, ...]  # names that must be columns, even if they are then taken away
 
 
 @lru_cache(maxsize=64)
-def parse(text: str, columns: tuple[str, ...], reserved: tuple[str | None, ...] = ()) -> Formula:
-    """Read a formula. A "." stands for each column that is neither response nor `reserved`."""
-    hidden = _hide_names(text)
-    outline = _outline(hidden)
+def parse(text: str, columns: tuple[str, ...], trials: Any, offset: Any, weights: Any) -> Formula:
+    """Read a formula, with the columns that `glm`'s arguments name. A "." stands for the rest."""
+    hidden = _QUOTED.sub(lambda m: m[0] if m[1] is None else f" {hide(m[1])} ", text)
+    hidden = re.sub(r"(?<=\w) \.(?=[^\W\d])", ".", hidden).replace("as.factor(", "as_factor(")
     # Inside brackets, ~ is Python's "not".
-    cut = outline.find("~") if "~" in outline else hidden.find("~")
-    if cut < 0 or not hidden[:cut].strip() or not hidden[cut + 1 :].strip():
+    cut = _outline(hidden).find("~") if "~" in _outline(hidden) else hidden.find("~")
+    left, right = hidden[: max(cut, 0)].strip(), hidden[cut + 1 :]
+    if not left or not right.strip():
         raise DataError(f"A formula has the form 'successes ~ predictors'; got {text!r}.")
     try:
-        response, trials = _response(hidden[:cut].strip(), columns)
-        rest, groups, is_stratified = _group_terms(hidden[cut + 1 :], columns)
-        parts = [part for part in (response, trials, *groups) if part]
-        taken = {*reserved, *(use.name for part in parts for use in part.uses)}
+        successes, totals = _response(left, columns)
+        right, groups, is_stratified = _group_terms(right, columns)
+        parts = [successes, totals, *(one for group in groups for one in group.labels)]
+        taken = {trials, offset, weights, *(use.name for one in parts if one for use in one.uses)}
         free = [hide(name) for name in columns if name not in taken]
-        offsets, factors, terms, mentioned = _predictors(rest, columns, free)
-        return Formula(response, trials, offsets, factors, terms, mentioned, groups, is_stratified)
+        factors, terms, offsets, mentioned = _predictors(right, columns, free)
+        offsets += [hide(offset)] if offset is not None else []
+        shift = read_expression(python_of(" + ".join(offsets)), columns) if offsets else None
     except (FormulaicError, SyntaxError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
         raise DataError(
             f"Cannot read the formula {text!r}: {reveal(cause).rstrip('.')}. A column name that "
             "has spaces or signs in it, or is a Python keyword, goes between `backquotes`."
         ) from error
+    if totals and trials is not None:
+        raise DataError("cbind(successes, failures) already gives the trials. Leave out trials=.")
+    records = (successes, totals or _argument(trials), shift, _argument(weights))
+    mentioned += [offset] if offset is not None else []
+    return Formula(records, factors, terms, groups, is_stratified, tuple(mentioned))
 
 
-def _hide_names(text: str) -> str:
-    hidden = _QUOTED.sub(lambda m: m[0] if m[1] is None else f" {hide(m[1])} ", text)
-    return re.sub(r"(?<=\w) \.(?=[^\W\d])", ".", hidden).replace("as.factor(", "as_factor(")
+def _argument(given: str | float | None) -> Expression | None:
+    """The name of a column, or one number of trials."""
+    if isinstance(given, float):
+        return Expression("trials", (), repr(given))
+    return None if given is None else Expression.of_column(given)
 
 
 def _outline(text: str) -> str:
@@ -103,41 +110,41 @@ def _braced(text: str) -> str:
     return text
 
 
-def _named(text: str, columns: tuple[str, ...]) -> Expression:
-    """A column, whose name may have dots in it, or an attribute of one, as in visit.dt.year."""
+def _factor(text: str, columns: tuple[str, ...]) -> Expression:
+    """A column, whose name may have dots in it, or Python, such as log(x) or visit.dt.year."""
     name = reveal(text)
-    if name in columns or not any(name.startswith(f"{column}.") for column in columns):
+    is_name = re.fullmatch(r"[\w.]+", text) and not name.startswith(tuple(f"{c}." for c in columns))
+    if name in columns or is_name:
         return Expression.of_column(name)
-    return read_expression(ast.parse(text, mode="eval").body, columns)
+    return read_expression(python_of(text), columns)
 
 
 def _response(text: str, columns: tuple[str, ...]) -> tuple[Expression, Expression | None]:
-    if reveal(text) in columns or re.fullmatch(r"[\w.]+", text):
-        return _named(text, columns), None
-    node = ast.parse(text, mode="eval").body
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Div):
-        raise DataError(
-            f"The response {reveal(text, quote=True)!r} is not a count of successes. Write "
-            "'successes ~ ...' with trials=, or 'cbind(successes, failures) ~ ...'. "
-            "If the arithmetic is meant, put it inside I()."
-        )
-    if isinstance(node, ast.Set) and len(node.elts) == 1:
-        node = node.elts[0]
-    if not (isinstance(node, ast.Call) and dotted_name(node.func) == "cbind"):
-        return read_expression(node, columns), None
-    if len(node.args) != 2 or node.keywords:
-        raise DataError("cbind takes two columns: cbind(successes, failures).")
-    successes, failures = node.args
-    trials: ast.expr = ast.BinOp(successes, ast.Add(), failures)
-    if isinstance(failures, ast.BinOp) and isinstance(failures.op, ast.Sub):
-        trials = failures.left if ast.dump(failures.right) == ast.dump(successes) else trials
-    return read_expression(successes, columns), read_expression(trials, columns)
+    """The successes, and the trials if cbind gives them."""
+    match None if reveal(text) in columns or re.fullmatch(r"[\w.]+", text) else python_of(text):
+        case ast.BinOp(op=ast.Add() | ast.Div()):
+            raise DataError(
+                f"The response {reveal(text, quote=True)!r} is not a count of successes. Write "
+                "'successes ~ ...' with trials=, or 'cbind(successes, failures) ~ ...'. "
+                "If the arithmetic is meant, put it inside I()."
+            )
+        case ast.Call(ast.Name("cbind"), [successes, failures], []):
+            trials: ast.expr = ast.BinOp(successes, ast.Add(), failures)
+            match failures:
+                case ast.BinOp(whole, ast.Sub(), part) if ast.dump(part) == ast.dump(successes):
+                    trials = whole
+            return read_expression(successes, columns), read_expression(trials, columns)
+        case ast.Call(ast.Name("cbind")):
+            raise DataError("cbind takes two columns: cbind(successes, failures).")
+        case ast.Set([braced]):
+            return read_expression(braced, columns), None
+    return _factor(text, columns), None
 
 
 def _group_terms(text: str, columns: tuple[str, ...]) -> tuple[str, tuple[GroupTerm, ...], bool]:
     """The right-hand side without its group terms; those terms; and whether they are strata."""
     groups: list[GroupTerm] = []
-    strata: tuple[Use, ...] = ()
+    strata: tuple[Expression, ...] = ()
     for summand in reversed(list(_SUMMAND.finditer(_outline(text)))):
         inside = text[slice(*summand.span(2))]
         bar = _outline(inside).find("|")
@@ -159,14 +166,14 @@ def _random_terms(left: str, right: str, columns: tuple[str, ...]) -> list[Group
     """(1 | a/b) stands for (1 | a) + (1 | a:b)."""
     if right.startswith("|"):
         raise DataError("A group's intercept and slopes may always be correlated. Write '|' once.")
-    offsets, factors, terms, _ = _predictors(left, columns, [])
+    factors, terms, offsets, _ = _predictors(left, columns, [])
     if offsets or not terms:
         raise DataError("Before '|' come the terms that vary by group, as in (1 + x | g).")
     nested = accumulate(_labels(part, ":") for part in right.split("/"))
-    return [GroupTerm(uses, factors, terms) for uses in nested]
+    return [GroupTerm(labels, factors, terms) for labels in nested]
 
 
-def _labels(text: str, separator: str) -> tuple[Use, ...]:
+def _labels(text: str, separator: str) -> tuple[Expression, ...]:
     found = [_LABELS.fullmatch(part) for part in text.split(separator)]
     if not all(found):
         raise DataError(
@@ -174,12 +181,13 @@ def _labels(text: str, separator: str) -> tuple[Use, ...]:
             f"got {reveal(text, quote=True).strip()!r}. Add the labels to the table as a column."
         )
     return tuple(
-        Use(reveal(one[1] or one[2]), "grouping" if one[1] else "declared") for one in found if one
+        Expression.of_column(reveal(one[1] or one[2]), "grouping" if one[1] else "declared")
+        for one in filter(None, found)
     )
 
 
 def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[Any, ...]:
-    """The offsets, factors, terms and mentioned names of a right-hand side."""
+    """The factors and terms of a right-hand side, the text of its offsets, and its bare names."""
     text, context = f"~ {_braced(text)}", {"__formulaic_variables_available__": free}
     tokens = list(DefaultFormulaParser().get_tokens(text))
     operators = "".join(token.token for token in tokens if token.kind.value == "operator")
@@ -190,38 +198,25 @@ def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[A
         )
     tree: Any = DefaultFormulaParser().get_ast(text, context=context)
     _count_products(tree.args[0], len(free))
-    places: dict[str, int] = {}
-    factors: list[Expression] = []
+    factors: dict[str, Expression] = {}
     offsets, terms = [], []
     for term in TermAlgebra(text, _context=context):
-        own, scale = [], 1.0
-        for factor in term.factors:
-            if factor.eval_method.value == "literal":
-                scale *= float(factor.expr)
-                continue
-            if factor.eval_method.value == "lookup":
-                expression = _named(factor.expr, columns)
-            else:
-                node = ast.parse(factor.expr, mode="eval").body
-                if len(term.factors) == 1 and (inner := _offset_in(node)):
-                    offsets.append(read_expression(inner, columns))
-                    break
-                expression = read_expression(node, columns)
-            if places.setdefault(expression.label, len(factors)) == len(factors):
-                factors.append(expression)
-            own.append(places[expression.label])
-        else:
-            label = ":".join(factors[place].label for place in own) or "Intercept"
-            terms.append(Term(label, tuple(dict.fromkeys(own)), scale))
-    bare = (_named(token.token, columns) for token in tokens if token.kind.value == "name")
-    mentioned = tuple(use.name for one in bare for use in one.uses)
-    return tuple(offsets), tuple(factors), tuple(terms), mentioned
-
-
-def _offset_in(node: ast.expr) -> ast.expr | None:
-    if isinstance(node, ast.Call) and dotted_name(node.func) == "offset" and len(node.args) == 1:
-        return node.args[0]
-    return None
+        literals = [one.expr for one in term.factors if one.eval_method.value == "literal"]
+        texts = [one.expr for one in term.factors if one.expr not in literals]
+        if len(term.factors) == 1 and re.fullmatch(r"offset\(_+\)", _outline(term.factors[0].expr)):
+            offsets.append(texts[0].removeprefix("offset"))
+            continue
+        own = {one.label: one for one in (_factor(text, columns) for text in texts)}
+        factors |= own
+        places = tuple(map(list(factors).index, own))
+        terms.append(Term(":".join(own) or "Intercept", places, prod(map(float, literals))))
+    bare = (_factor(token.token, columns) for token in tokens if token.kind.value == "name")
+    return (
+        tuple(factors.values()),
+        tuple(terms),
+        offsets,
+        [u.name for one in bare for u in one.uses],
+    )
 
 
 def _count_products(node: Any, free: int) -> int:

@@ -1,32 +1,20 @@
 """Computing an expression from a table, so that new rows get what the fitted rows got."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from binomlit.data.column import Column, from_array
-from binomlit.data.matrix import Floats, Indices, Mask
+from binomlit.data.matrix import Floats, Indices
 from binomlit.data.table import Table
 from binomlit.errors import DataError
-from binomlit.formula.expression import Expression, Use
+from binomlit.formula.coding import Coding
+from binomlit.formula.expression import Expression
 from binomlit.formula.model_frame import ModelFrame
-from binomlit.formula.values import (
-    Several,
-    Value,
-    agree,
-    as_value,
-    cells,
-    column_of,
-    comparable,
-    in_row_order,
-    operand,
-    take,
-    undefined,
-)
+from binomlit.formula.values import agree, as_column, cells, comparable, in_row_order, operand
 from binomlit.formula.vocabulary import BUILT_IN, resolve
 
 MOST_REPEATS = 20_000_000
@@ -35,6 +23,7 @@ FOR_GAPS = {
     *("isna", "isnull", "isnan", "notna", "notnull", "isfinite"),
     *("fillna", "nan_to_num", "combine_first", "ffill", "bfill", "interpolate", "fmin", "fmax"),
 }
+_compiled = lru_cache(maxsize=256)(compile)
 
 
 class Transform:
@@ -44,183 +33,147 @@ class Transform:
     """
 
     def __init__(self, expression: Expression, scope: Mapping[str, Any], table: Table) -> None:
-        self.label, self.uses, self.source = expression.label, expression.uses, expression.source
-        beside = {use.name for use in self.uses}
+        self.label, self.uses, self.source, self.outside, steps = expression
+        self.columns = dict.fromkeys(use.name for use in self.uses)
         found = {
-            name: resolve(name, role, scope, table, beside) for name, role in expression.outside
+            name: resolve(name, role, scope, table, self.columns) for name, role in self.outside
         }
-        self.outside = [name for name, _ in expression.outside]
         # Some built-in transforms cannot be pickled, so they are looked up afresh on each use.
         self.own = {name: one for name, one in found.items() if one is not BUILT_IN.get(name, ...)}
-        self.states: dict[int, dict[str, Any]] = {}
-        self.summaries: dict[int, Any] = {}
-        self.learning = True
+        self.coding = Coding(self.label)  # as far as the expression declares it
+        self.memory: dict[int, Any] = {}  # for each call: its state, its summary, or None
         self.optional: set[str] = set()  # the columns whose gaps it deals with
         self.is_elementwise = True  # known, from its steps, to treat each row alone
-        for name, columns in expression.steps:
-            function = found.get(name)
-            inside = getattr(getattr(function, "__code__", None), "co_names", ())
+        for name, columns in steps:
+            inside = getattr(getattr(found.get(name), "__code__", None), "co_names", ())
             if FOR_GAPS & {name.rpartition(".")[2], *inside}:
                 self.optional |= columns
             is_ours = name in BUILT_IN and name not in self.own or name.startswith("contr.")
-            self.is_elementwise &= is_ours and name != "lag" or isinstance(function, np.ufunc)
-        # Unless it is elementwise: the fitted rows' columns, their number, and the value in them.
-        self.fitted: tuple[dict[str, Column], int, Value] | None = None
+            self.is_elementwise &= is_ours and name != "lag" or type(found.get(name)) is np.ufunc
+        # Unless it is elementwise: the fitted rows' columns, and the value in them.
+        self.fitted: tuple[list[Column], Column] | None = None
 
-    def __call__(self, frame: ModelFrame, counted: Mask | None = None) -> Value:
-        """The value in each row, learnt from the rows that count. Faults are noted in the frame."""
+    @property
+    def name(self) -> str:
+        """The column's name, if the expression is that column or declares it to have levels."""
+        return self.uses[0].name if [use.how for use in self.uses] == ["declared"] else self.label
+
+    def learn(self, frame: ModelFrame, repeats: Floats) -> None:
+        """Fix any mean, scale or knots at what they would be if each row were repeated so often."""
+        if self.source is None:
+            return
+        self(frame, np.flatnonzero(repeats))
+        if frame.faults:
+            self.memory = {}  # What was learnt is spoilt, and an earlier row may be at fault too.
+        elif repeats.max() > 1 and any(one is not None for one in self.memory.values()):
+            if repeats.sum() > MOST_REPEATS:
+                raise DataError(
+                    f"{self.label} is learnt from the repeated rows, of which there may be at most "
+                    f"{MOST_REPEATS:,}. Put its constants or knots in the formula yourself."
+                )
+            self.memory = {}
+            self(frame, np.repeat(np.arange(frame.count), np.ceil(repeats).astype(np.intp)))
+
+    def __call__(self, frame: ModelFrame, rows: Indices | None = None) -> Column:
+        """The value in all rows or some. After a fault it is zero, so that other checks go on."""
         if self.source is None:
             return frame.columns[self.label]
-        if self.learning and counted is not None:
-            noted = len(frame.faults)
-            self._checked(frame, np.flatnonzero(counted))
-            if len(frame.faults) > noted:
-                # What was learnt is spoilt. An earlier row may be at fault too.
-                self.states, self.summaries, self.learning = {}, {}, True
-        value = self._checked(frame, None)
-        if not (self.is_elementwise or frame.is_new):
-            self.fitted = (
-                {use.name: frame.columns[use.name] for use in self.uses},
-                frame.count,
-                value,
-            )
-        return value
-
-    def learn_from_repeats(self, frame: ModelFrame, repeats: Floats) -> None:
-        """Fix any mean, scale or knots at what they would be if each row were repeated so often."""
-        if self.source is None or frame.faults:
-            return
-        self._checked(frame, np.flatnonzero(repeats))
-        if frame.faults or not (self.states or self.summaries):
-            return
-        if repeats.sum() > MOST_REPEATS:
-            raise DataError(
-                f"{self.label} is learnt from the repeated rows, of which there may be at most "
-                f"{MOST_REPEATS:,}. Put its constants or knots in the formula yourself."
-            )
-        self.states, self.summaries, self.learning = {}, {}, True
-        self._checked(frame, np.repeat(np.arange(frame.count), np.ceil(repeats).astype(np.intp)))
-
-    def column(self, frame: ModelFrame) -> Column:
-        """The value of an expression that must be a single column, as a count or offset must."""
-        value = self(frame)
-        if isinstance(value, Several):
-            raise DataError(f"{self.label} must give one number for each row.")
-        return column_of(value)
-
-    def at(self, columns: Mapping[str, Column], count: int, steps: Any = None) -> Value:
-        """The value in any rows, or an error if it depends on the rows that they come with.
-
-        New rows are put above the fitted rows, which are turned upside down. A rank, a lag or a
-        group's mean then changes in the fitted rows, and what does not change can be trusted.
-        """
-        if self.source is None:
-            return columns[self.label]
-        if self.fitted is None:
-            return self._compute(columns, count, steps)
-        fitted, fitted_count, expected = self.fitted
-        total = count + fitted_count
-        together = self._compute(columns, total, None, fitted)
-        if not agree(take(together, np.arange(total - 1, count - 1, -1)), expected):
-            raise DataError(
-                f"{self.label} depends on the other rows of the table, or has changed since the "
-                "fit, so it has no value for new rows. Add it to the table as a column, and fit "
-                "again."
-            )
-        return take(together, np.arange(count))
-
-    def _checked(self, frame: ModelFrame, rows: Indices | None) -> Value:
-        """The value in those rows. After a fault it is zero, so that other checks can go on."""
-        columns = {use.name: frame.columns[use.name] for use in self.uses}
-        if rows is not None:
-            columns = {name: column.take(rows) for name, column in columns.items()}
-        count, learning = frame.count if rows is None else len(rows), self.learning
-        steps: list[Any] = []
+        columns = [frame.columns[use.name] for use in self.uses]
+        columns = columns if rows is None else [column.take(rows) for column in columns]
+        count, steps = frame.count if rows is None else len(rows), list[Any]()
         try:
             value = self.at(columns, count, steps)
         except DataError:
             if (broken := _first_broken(steps, count)) is None or self.optional:
                 raise
             value = broken
-        bad = undefined(value)
-        if not bad.any():
+        if not (bad := _undefined(value)).any():
+            if rows is None and not (self.is_elementwise or frame.is_new):
+                self.fitted = columns, value
             return value
         # One infinite step, such as log(0) inside center(), spoils every row.
         if bad.all() and (broken := _first_broken(steps, count)) is not None:
-            value, bad = broken, undefined(broken)
-        elif bad.all() and learning and self.states:
+            value, bad = broken, _undefined(broken)
+        elif bad.all() and not frame.is_new and dict in map(type, self.memory.values()):
             raise DataError(f"{self.label} is not defined: there are too few different values.")
         row = int(bad.argmax())
-        where = ", ".join(f"{name} = {column.cell(row)!r}" for name, column in columns.items())
+        where = dict.fromkeys(f"{u.name} = {c.cell(row)!r}" for u, c in zip(self.uses, columns))
         met = next((cell for cell in cells(value)[:, row] if cell in (np.inf, -np.inf)), np.nan)
         frame.note(
             row if rows is None else int(rows[row]),
             self.label,
-            f"it meets {met} where {where}. Correct the value, choose a transform that is defined "
-            "there, or leave the row out.",
+            f"it meets {met} where {', '.join(where)}. Correct the value, choose a transform that "
+            "is defined there, or leave the row out.",
         )
         return from_array(np.zeros(count))
 
+    def at(self, columns: list[Column], count: int, steps: Any = None) -> Column:
+        """The value in any rows, or an error if it depends on the rows that they come with.
+
+        New rows are put above the fitted rows, which are turned upside down. A rank, a lag or a
+        group's mean then changes in the fitted rows, and what does not change can be trusted.
+        """
+        if self.source is None:
+            return columns[0]
+        operands = [operand(c, use, self.is_elementwise) for c, use in zip(columns, self.uses)]
+        if self.fitted is None:
+            return self._compute(operands, columns, count, [] if steps is None else steps)
+        fitted, expected = self.fitted
+        total = count + expected.values.shape[-1]
+        operands = [
+            pd.concat([new, operand(old, use)[::-1]], ignore_index=True)
+            for new, old, use in zip(operands, fitted, self.uses)
+        ]
+        together = self._compute(operands, columns, total, [])
+        if not agree(together.take(np.arange(total - 1, count - 1, -1)), expected):
+            raise DataError(
+                f"{self.label} depends on the other rows of the table, or has changed since the "
+                "fit, so it has no value for new rows. Add it to the table as a column, and fit "
+                "again."
+            )
+        return together.take(np.arange(count))
+
+    @np.errstate(all="ignore")
     def _compute(
-        self, columns: Mapping[str, Column], count: int, steps: Any, below: Any = None
-    ) -> Value:
-        """The value in `count` rows: those of `columns`, and then those `below` in reverse."""
-        read = [columns[use.name] for use in self.uses]
+        self, operands: list[Any], columns: list[Column], count: int, steps: Any
+    ) -> Column:
+        """Run the expression, and add to `steps` whatever is handed to a function on the way."""
 
         def call(number: int, function: Any, /, *arguments: Any, **options: Any) -> Any:
-            if number in self.summaries:
-                return self.summaries[number]
             if isinstance(function, np.ufunc) and len(arguments) != function.nin:
                 # NumPy would write its result into the extra one.
                 raise TypeError(f"{function.__name__} takes {function.nin} argument(s)")
-            if steps is not None:
-                steps.extend([getattr(function, "__self__", None), *arguments])
+            steps.extend([getattr(function, "__self__", None), *arguments])
             if getattr(function, "__is_stateful_transform__", False):
-                data, state = in_row_order(arguments[0], count), self.states.setdefault(number, {})
+                data, state = in_row_order(arguments[0], count), self.memory.setdefault(number, {})
                 return function(data, *arguments[1:], _state=state, **options)
-            result = comparable(function(*arguments, **options), read)
-            if self.learning and _is_summary(result, count):
-                self.summaries[number] = result
+            if self.memory.get(number) is not None:
+                return self.memory[number]
+            result = comparable(function(*arguments, **options), columns)
+            self.memory.setdefault(number, result if _is_summary(result, count) else None)
             return result
 
-        def given(use: Use) -> Any:
-            if use.how == "declared" and self.is_elementwise:
-                return columns[use.name]  # which C() takes as it is, with its codes
-            series = operand(columns[use.name], use)
-            if below is None:
-                return series
-            return pd.concat([series, operand(below[use.name], use)[::-1]], ignore_index=True)
-
-        names = {"__builtins__": {}, "_call": call, "_countable": _countable}
-        names["_outside"] = [
-            comparable(self.own.get(n, BUILT_IN.get(n)), read) for n in self.outside
-        ]
+        names = {
+            "__builtins__": {},
+            "_call": call,
+            "_countable": _countable,
+            "_columns": operands,
+            "_outside": [
+                comparable(self.own.get(name, BUILT_IN.get(name)), columns)
+                for name, _ in self.outside
+            ],
+        }
         try:
-            with np.errstate(all="ignore"):
-                result = eval(
-                    _compiled(self.source), names | {"_columns": [*map(given, self.uses)]}
-                )
-                is_constant = not self.uses and pd.api.types.is_number(result)
-                value = as_value(np.full(count, result) if is_constant else result, count)
+            result = eval(_compiled(self.source, "<formula>", "eval"), names)
+            is_constant = not self.uses and pd.api.types.is_number(result)
+            value, coding = as_column(np.full(count, result) if is_constant else result, count)
         except Exception as error:
-            types = " ".join(f"{use.name!r} holds {_held(columns[use.name])}." for use in self.uses)
+            types = "".join(f" {u.name!r} holds {_held(c)}." for u, c in zip(self.uses, columns))
             raise DataError(
-                f"Cannot compute {self.label}: {str(error).rstrip('.')}. {types}".strip()
+                f"Cannot compute {self.label}: {str(error).rstrip('.')}.{types}"
             ) from error
-        self.learning = False
+        self.coding = coding._replace(label=self.label)
         return value
-
-
-def optional_columns(transforms: Iterable[Transform]) -> dict[str, bool]:
-    """The columns whose gaps are dealt with by every transform that uses them."""
-    uses = [(use.name, use.name in one.optional) for one in transforms for use in one.uses]
-    required = {name for name, is_optional in uses if not is_optional}
-    return {name: True for name, _ in uses if name not in required}
-
-
-@lru_cache(maxsize=256)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<formula>", "eval")
 
 
 def _countable(operand: Any) -> Any:
@@ -230,21 +183,22 @@ def _countable(operand: Any) -> Any:
 
 def _is_summary(result: Any, count: int) -> bool:
     """Whether it is a value, such as a mean or some quantiles, but not one for each row."""
-    if isinstance(result, list | np.ndarray | pd.Series | pd.Index):
-        return np.shape(result)[:1] != (count,)
-    return bool(pd.api.types.is_scalar(result))
+    is_several = isinstance(result, list | np.ndarray | pd.Series | pd.Index)
+    return np.shape(result)[:1] != (count,) if is_several else pd.api.types.is_scalar(result)
+
+
+def _undefined(value: Column) -> Any:
+    bad = ~np.isfinite(np.atleast_2d(value.values)).all(axis=0)
+    return bad if value.missing is None else bad | value.missing
 
 
 def _first_broken(steps: list[Any], count: int) -> Column | None:
     """The first intermediate column that is not finite."""
-    for step in steps:
-        is_column = isinstance(step, pd.Series | np.ndarray) and step.shape == (count,)
-        if is_column and step.dtype == float and not np.isfinite(step).all():
-            return from_array(np.asarray(step))
-    return None
+    columns = (np.asarray(step) for step in steps if isinstance(step, pd.Series | np.ndarray))
+    numbers = (one for one in columns if one.shape == (count,) and one.dtype == float)
+    return next((from_array(one) for one in numbers if not np.isfinite(one).all()), None)
 
 
 def _held(column: Column) -> str:
-    if column.kind == "other":
-        return f"{column.levels.dtype} values"
-    return {"number": "numbers", "text": "text", "category": "categories"}[column.kind]
+    kinds = {"number": "numbers", "text": "text", "category": "categories"}
+    return kinds.get(column.kind) or f"{column.levels.dtype} values"

@@ -2,13 +2,13 @@
 
 from datetime import date
 from inspect import getclosurevars
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binomlit.data.column import Column, from_array, from_pandas
-from binomlit.data.matrix import Floats, Indices, Mask
+from binomlit.data.column import Column, from_pandas
+from binomlit.formula.coding import Coding
 from binomlit.formula.expression import Use
 from binomlit.formula.vocabulary import C, Declared
 
@@ -16,33 +16,24 @@ from binomlit.formula.vocabulary import C, Declared
 _SAFE_INTEGER = 1 << 15
 
 
-class Several(NamedTuple):
-    """What a transform with several columns gives, such as poly or bs."""
-
-    array: Floats  # one of the columns in each row
-    fields: tuple[Any, ...]
-    spans_intercept: bool = False  # if so, the first is left out beside an intercept
-
-
-Value = Column | Declared | Several
-
-
-def operand(column: Column, use: Use) -> pd.Series:
+def operand(column: Column, use: Use, is_elementwise: bool = False) -> Any:
     """The column as pandas has it, but with more digits wherever they can only help.
 
     A float32 dose of 0.2 is above 0.2 once it is widened, so only continuous arithmetic widens it.
+    An elementwise expression needs no Series for that, nor for C(), and is quicker without.
     """
+    how, is_number = use.how, column.kind == "number" and column.values.dtype.kind != "b"
+    if is_elementwise and how == "declared":
+        return column
+    if is_elementwise and how == "plain" and is_number and column.missing is None:
+        return column.values.astype(float)
     series = column.series().rename(use.name)
     if _holds_days(column):
         return pd.to_datetime(series.astype(object))
-    if column.kind != "number" or series.dtype.kind not in "iuf":
+    if not is_number or (how != "plain" and series.dtype.kind == "f"):
         return series
-    if use.how == "plain":
-        return series.astype(float)
-    if series.dtype.kind == "f":
-        return series
-    is_label = use.how in ("declared", "labelling", "tidied", "matched", "grouping")
-    is_small = series.min() > -_SAFE_INTEGER and series.max() < _SAFE_INTEGER
+    is_label = how not in ("plain", "stored", "ordered")
+    is_small = how != "plain" and -_SAFE_INTEGER < series.min() <= series.max() < _SAFE_INTEGER
     return series.astype(np.int64 if is_label or is_small else float)
 
 
@@ -54,7 +45,7 @@ def comparable(constant: Any, columns: list[Column]) -> Any:
 
 def _holds_days(column: Column) -> bool:
     """Whether it holds dates with no time of day, which have no .dt until they are timestamps."""
-    return column.kind == "other" and column.levels.inferred_type == "date"
+    return column.kind == "other" and pd.api.types.infer_dtype(column.levels) == "date"
 
 
 def in_row_order(result: Any, count: int) -> Any:
@@ -66,68 +57,39 @@ def in_row_order(result: Any, count: int) -> Any:
     return ordered
 
 
-def as_value(result: Any, count: int) -> Value:
-    about = getattr(result, "__formulaic_metadata__", None)
-    result = in_row_order(getattr(result, "__wrapped__", result), count)
+def as_column(result: Any, count: int) -> tuple[Column, Coding]:
+    """An expression's value, and what it says of how that is to be coded."""
+    about, coding = getattr(result, "__formulaic_metadata__", None), Coding()
+    result = getattr(result, "__wrapped__", result)
     if about and about.kind.value == "categorical":
         # The caller's function has used formulaic's C(), which keeps its options in a closure.
         options = getclosurevars(about.encoder).nonlocals if about.encoder else {}
         result = C(result, options.get("contrasts"), levels=options.get("levels"))
     if isinstance(result, Declared):
-        column = as_value(result.data, count)
-        if not isinstance(column, Column):
-            raise ValueError("a factor must be a single column")
-        return result._replace(data=column)
+        result, coding = getattr(result.data, "__wrapped__", result.data), result.coding
     if isinstance(result, Column):
-        return result
-    if isinstance(result, dict | pd.DataFrame):
-        fields, array = tuple(result), np.array([result[key] for key in result], dtype=float)
-    elif np.ndim(result) == 2:
-        array = np.array(result, dtype=float).T
-        fields = tuple(getattr(about, "column_names", None) or range(len(array)))
-    elif np.shape(result) == (count,):
-        if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
-            return from_array(result)
-        return from_pandas(result if isinstance(result, pd.Series) else pd.Series(result))
-    else:
-        array = np.empty(0)
-    if array.shape[1:] != (count,):
+        return result, coding
+    result = in_row_order(pd.DataFrame(result) if isinstance(result, dict) else result, count)
+    if np.shape(result)[:1] != (count,) or np.ndim(result) > (1 if coding.contrasts else 2):
         raise ValueError("it must give one value for each row")
-    return Several(array, fields, bool(about and about.spans_intercept))
+    if np.ndim(result) == 1:
+        return from_pandas(result if hasattr(result, "dtype") else pd.Series(result)), coding
+    array = np.array(result, dtype=float).T
+    fields = getattr(result, "columns", getattr(about, "column_names", None) or range(len(array)))
+    spans_intercept = bool(about and about.spans_intercept)
+    return Column("number", array), Coding("", None, tuple(fields), spans_intercept)
 
 
-def column_of(value: Column | Declared) -> Column:
-    return value.data if isinstance(value, Declared) else value
-
-
-def take(value: Value, rows: Indices) -> Value:
-    if isinstance(value, Several):
-        return value._replace(array=value.array[:, rows])
-    column = column_of(value).take(rows)
-    return value._replace(data=column) if isinstance(value, Declared) else column
-
-
-def undefined(value: Value) -> Mask:
-    if isinstance(value, Several):
-        return np.asarray(~np.isfinite(value.array).all(axis=0))
-    column = column_of(value)
-    bad = ~np.isfinite(column.values)
-    return bad if column.missing is None else bad | column.missing
-
-
-def cells(value: Value) -> np.ndarray:
-    """The numbers or levels, with a row of the result for each of the value's columns."""
-    if isinstance(value, Several):
-        return value.array
-    column = column_of(value)
+def cells(column: Column) -> np.ndarray:
+    """The numbers or levels, with a row of the result for each column of a basis."""
     if column.kind == "number":
-        return column.values[None]
-    return column.per_row(column.levels.to_numpy(object), None)[None]
+        return np.atleast_2d(column.values)
+    return column.per_row(column.levels.astype(object), None)[None]
 
 
-def agree(value: Value, other: Value) -> bool:
+def agree(column: Column, other: Column) -> bool:
     """Whether they are the same in every row, but for the rounding of a sum in another order."""
-    one, two = cells(value), cells(other)
+    one, two = cells(column), cells(other)
     if one.shape != two.shape or object in (one.dtype, two.dtype):
         return np.array_equal(one, two)
     spread = np.ptp(two.astype(float), axis=1, keepdims=True)

@@ -11,11 +11,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, stateful_transform
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from binomlit.data.matrix import Floats
 from binomlit.data.records import MOST_COEFFICIENTS, MOST_STORED
 from binomlit.data.table import Table, folded, nearest
 from binomlit.errors import DataError
+from binomlit.formula.coding import Coding
 
 # The time to build a basis grows with the square of its degree.
 HIGHEST_DEGREE = 100
@@ -77,13 +79,6 @@ def _limited(basis: Callable[..., Any]) -> Any:
     return limited
 
 
-BASES = {name: _limited(TRANSFORMS[name]) for name in ("poly", "cr", "cs", "cc")} | {
-    # The end pieces go on past the data, as a polynomial's would.
-    "bs": _limited(partial(TRANSFORMS["bs"], extrapolation="extend")),
-    "ns": _limited(natural_spline),
-}
-
-
 # Where a name stands: called, as an option such as knots=, or where data belong.
 Role = Literal["function", "option", "data"]
 
@@ -92,15 +87,22 @@ class Declared(NamedTuple):
     """What C() returns: values that are meant as a factor, and how to code them."""
 
     data: Any
-    contrasts: Any = None
-    levels: Any = None
-    spans_intercept: bool = True
+    coding: Coding
 
 
 def C(
     data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True
 ) -> Declared:
-    return Declared(data, contrasts, None if levels is None else list(levels), spans_intercept)
+    contrasts = TreatmentContrasts if contrasts is None else contrasts
+    contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+    if not isinstance(contrasts, Contrasts | dict) and np.ndim(contrasts) != 2:
+        raise ValueError(
+            f"the second argument of C() must be contrasts; got {contrasts!r}. To choose the "
+            "reference level, write C(column, contr.treatment('level'))."
+        )
+    contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+    order = None if levels is None else list(levels)
+    return Declared(data, Coding("", order, None, spans_intercept, contrasts))
 
 
 def _factor(data: Any, levels: Any = None) -> Declared:
@@ -110,13 +112,7 @@ def _factor(data: Any, levels: Any = None) -> Declared:
 def _hashed(
     data: Any, levels: int, contrasts: Any = None, *, spans_intercept: bool = False
 ) -> Declared:
-    buckets = np.asarray(TRANSFORMS["hashed"](data, levels))
-    return Declared(buckets, contrasts, None, spans_intercept)
-
-
-def _exp10(x: Any) -> Any:
-    """formulaic 1.2 computes x**10 under this name."""
-    return 10.0**x
+    return C(TRANSFORMS["hashed"](data, levels), contrasts, spans_intercept=spans_intercept)
 
 
 NAMESPACES = ("np", "contr")
@@ -129,8 +125,11 @@ BUILT_IN: dict[str, Any] = {
     "factor": _factor,
     "as_factor": _factor,
     "hashed": _hashed,
-    **BASES,
-    "exp10": _exp10,
+    **{name: _limited(TRANSFORMS[name]) for name in ("poly", "cr", "cs", "cc")},
+    # The end pieces go on past the data, as a polynomial's would.
+    "bs": _limited(partial(TRANSFORMS["bs"], extrapolation="extend")),
+    "ns": _limited(natural_spline),
+    "exp10": partial(np.power, 10.0),  # formulaic 1.2 computes x**10 under this name
     "sqrt": np.sqrt,
     "log1p": np.log1p,
 }
@@ -194,9 +193,8 @@ def _is_column(value: Any, role: Role, table: Table) -> bool:
 
 
 def _unknown_function(name: str) -> DataError:
-    match = _FROM_R.get(name) or nearest(name, BUILT_IN)
-    if match is None and hasattr(np, name):
-        match = f"np.{name}"
+    in_numpy = f"np.{name}" if hasattr(np, name) else None
+    match = _FROM_R.get(name) or nearest(name, BUILT_IN) or in_numpy
     remedy = "Define it first" if match is None else f"Perhaps you mean {match}"
     return DataError(
         f"The formula calls {name}(), and there is no such function. {remedy}. "

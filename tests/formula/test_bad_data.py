@@ -72,6 +72,7 @@ FAULTS = [
     ({"sex": {2: "M."}}, 2, "'M.' differs from 'M' only in a stray mark"),
     ({"sex": {5: "F\u00a0"}}, 5, "write C(sex)"),
     ({"dose": ["1", "2", "4", "1,5", "2", "4"]}, 3, "'1,5' is a number held as text"),
+    ({"dose": ["0,5", "2", "1.000", "0,5", "2", "4"]}, 2, "'1.000' is a number held as text"),
     ({"dose": ["1", "<0.1", "4", "1", "2", "4"]}, 1, "'<0.1' is text: a bound"),
     ({"dose": ["1", "2", "n.d.", "1", "2", "4"]}, 2, "na_values=['n.d.']"),
     ({"dose": ["1", "2", "4", "1", "2", "4"]}, 0, "If the values are labels, write C(dose)"),

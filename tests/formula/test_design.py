@@ -132,6 +132,16 @@ def test_terms_inside_an_interaction_are_not_droppable():
     assert list(model.fit().drop1().index) == ["poly(z, 2)", "b", "a:x"]
 
 
+@pytest.mark.parametrize("term", ["g", "C(g, Sum)", "C(k)", "C(x // 1)", "I(x > 2)"])
+def test_a_factor_that_only_shifts_eta_gives_one_row_at_every_level(term):
+    model = model_of(f"y ~ {term} + a * z", made_up())
+    (block,) = model._records.rows.blocks
+    alone, crossed, _ = model._design_info.changes(model._records.rows)
+    want = [alone.design(level, block).dense()[0] for level in range(len(alone.labels) + 1)]
+    assert_allclose(alone.each_level.dense(), want)
+    assert crossed.each_level is None
+
+
 def test_variables_give_the_reference_first_and_encode_to_the_design():
     model = model_of("y ~ C(b, Treatment('b2')) + C(k) * log(x) + flag + I(a == 'a1')", made_up())
     variables = model._design_info.variables(model._records.rows)
