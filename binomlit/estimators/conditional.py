@@ -218,11 +218,15 @@ class ConditionalEstimate(Estimate):
         (strata,), kept = self.groupings, self.likelihood
         count = len(np.unique(strata.codes[self.rows.column(lambda block: block.used)]))
         mixed, varied = kept.strata[-1] + 1, len(kept.informative_strata())
-        yield f"Conditional on the totals of {strata.factor}. Strata: {count:,}." + (
-            f" Carrying no information: {count - mixed:,} with only one outcome, and "
-            f"{mixed - varied:,} whose "
-            "rows have the same predictors."
-        ) * (varied < count)
+        idle = {
+            "only one outcome": count - mixed,
+            "the same predictors in every row": mixed - varied,
+        }
+        yield f"Conditional on the totals of {strata.factor}. Strata: {count:,}." + "".join(
+            f" No information comes from {how_many:,} with {what}."
+            for what, how_many in idle.items()
+            if how_many
+        )
         if self.constant:
             yield CONSTANT.format(self.constant)
 
@@ -242,7 +246,10 @@ class ConditionalEstimate(Estimate):
         return Refit(beta, maximum.relative_loglik, None)
 
     def score_statistic(self, contrasts: Floats, values: Floats) -> float:
-        """U'𝓘⁻¹U at the best fit that meets the hypothesis, from the rows that overlap there."""
+        """U'𝓘⁻¹U at the best fit that meets the hypothesis, from the rows that overlap there.
+
+        Implements: mantel-haenszel, mcnemar (chapter 16).
+        """
         beta, maximum = self._maximum_under(contrasts, values)
         tied: Any = maximum.likelihood
         overlap = self.likelihood.keep(np.isin(self.likelihood.positions, tied.positions))

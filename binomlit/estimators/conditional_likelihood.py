@@ -79,10 +79,12 @@ class ConditionalLikelihood:
 
         The line search allows for rounding in proportion to the value, and a log-likelihood near
         zero is a difference of terms of order one.
+
+        Implements: conditional-likelihood (chapter 16).
         """
         total = Point(-1.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta))))
         for batch in self._batches:
-            eta = np.tensordot(beta, batch.X, 1) + batch.offset
+            eta = np.einsum("j,jrs->rs", beta, batch.X) + batch.offset
             total += (one_case if batch.has_one_case else any_cases)(batch, eta)
         return total
 
@@ -129,7 +131,10 @@ def batches(block: Block, strata: Indices) -> Iterator[Batch]:
 
 
 def one_case(batch: Batch, eta: Floats) -> Point:
-    """The case falls on a row with a probability in proportion to m exp(η)."""
+    """The case falls on a row with a probability in proportion to m exp(η).
+
+    Implements: one-case, conditional-score (chapter 16).
+    """
     eta = eta - eta.max(axis=0)
     odds = batch.trials * np.exp(eta)
     shares = odds / (sums := odds.sum(axis=0))
@@ -139,10 +144,12 @@ def one_case(batch: Batch, eta: Floats) -> Point:
 
 
 def any_cases(batch: Batch, eta: Floats) -> Point:
-    """P(total) is the mean over frequencies ω of Π (q + p exp(iω))^m exp(−iω total).
+    """P(total) is the mean over frequencies φ of Π (q + p exp(iφ))^m exp(−iφ total).
 
     Each term is the generating function of independent rows with a complex p. So the moments given
     the total are those of a mixture of such rows, with the terms as its weights.
+
+    Implements: total-by-fourier, conditional-score (chapter 16).
     """
     y, m = batch.successes, batch.trials
     eta = eta + _intercepts(y, m, eta)
@@ -153,11 +160,11 @@ def any_cases(batch: Batch, eta: Floats) -> Point:
     variance = variances.sum(axis=0)
     X = signs * _centred(batch.X, variances / np.maximum(variance, 1e-300))
 
-    omega, weights = _frequencies(variance, m.sum(axis=0) - y.sum(axis=0))
-    versine, sine = 2 * np.sin(omega / 2)[:, None] ** 2, signs * np.sin(omega)[:, None]
+    angle, weights = _frequencies(variance, m.sum(axis=0) - y.sum(axis=0))
+    versine, sine = 2 * np.sin(angle / 2)[:, None] ** 2, signs * np.sin(angle)[:, None]
     factor = 1 - p * versine + 1j * p * sine  # frequencies × rows × strata
     log_size = _sum(m, np.log1p(-2 * p * (1 - p) * versine)) / 2
-    phase = _sum(m, np.angle(factor)) - omega * _sum(signs, seen)
+    phase = _sum(m, np.angle(factor)) - angle * _sum(signs, seen)
     weights = weights * np.exp(log_size + 1j * phase)
     probability = weights.real.sum(axis=0)
     weights /= probability
@@ -177,9 +184,9 @@ def _intercepts(successes: Floats, trials: Floats, eta: Floats) -> Floats:
     """
     pooled = np.log(successes.sum(axis=0) / (trials - successes).sum(axis=0))
     low, high = pooled - eta.max(axis=0), pooled - eta.min(axis=0)
-    alpha = pooled - _sum(trials, eta) / trials.sum(axis=0)
+    intercept = pooled - _sum(trials, eta) / trials.sum(axis=0)
     for _ in range(200):
-        p, q = expit(eta + alpha), expit(-eta - alpha)
+        p, q = expit(eta + intercept), expit(-eta - intercept)
         # The total less its mean is the first of these sums less the second, and their log ratio
         # stays nearly straight in the tails.
         up, down = successes * q, (trials - successes) * p
@@ -187,12 +194,12 @@ def _intercepts(successes: Floats, trials: Floats, eta: Floats) -> Floats:
         is_near = np.abs(gap) <= 0.1 * np.minimum(variance, np.sqrt(variance)) + 1e-9
         if is_near.all():
             break
-        low, high = np.where(gap > 0, alpha, low), np.where(gap < 0, alpha, high)
+        low, high = np.where(gap > 0, intercept, low), np.where(gap < 0, intercept, high)
         slope = _sum(up, p) / up.sum(axis=0) + _sum(down, q) / down.sum(axis=0)
-        newton = alpha + np.log(up.sum(axis=0) / down.sum(axis=0)) / slope
+        newton = intercept + np.log(up.sum(axis=0) / down.sum(axis=0)) / slope
         moved = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        alpha = np.where(is_near, alpha, moved)
-    return np.where(is_near, alpha, np.nan)
+        intercept = np.where(is_near, intercept, moved)
+    return np.where(is_near, intercept, np.nan)
 
 
 def _frequencies(variance: Floats, controls: Floats) -> tuple[Floats, Floats]:
@@ -201,7 +208,7 @@ def _frequencies(variance: Floats, controls: Floats) -> tuple[Floats, Floats]:
     The mean over N frequencies is the probability that the total is the one seen, give or take a
     multiple of N. No other is possible if N exceeds the controls, who outnumber the cases, and by
     Bernstein's inequality none matters if N is some nine standard deviations. A term's size is at
-    most exp(−2 variance sin²(ω/2)), and that at −ω is its conjugate.
+    most exp(−2 variance sin²(φ/2)), and that at −φ is its conjugate.
     """
     third = NEGLIGIBLE_LOG / 3
     period = np.ceil(np.fmin(controls + 1, third + np.sqrt(third**2 + 6 * third * variance)))
@@ -221,4 +228,5 @@ def _centred(X: Floats, shares: Floats) -> Floats:
 
 
 def _gram(X: Any, weights: Any) -> Any:
-    return np.tensordot(X * weights, X, ((1, 2), (1, 2)))
+    flat = X.reshape(len(X), weights.size)
+    return (flat * weights.ravel()) @ flat.T

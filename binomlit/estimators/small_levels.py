@@ -19,6 +19,8 @@ def small_levels(estimate: Estimate, names: Sequence[str]) -> str | None:
     With n trials in L levels that are not fitted perfectly, maximum likelihood inflates the other
     coefficients by about n/(n − L), however rare the events. For a moderate effect that is under
     half a standard error while n > L²/2. The adjusted scores of chapter 8 remove nearly all of it.
+
+    Implements: small-strata-bias (chapter 16).
     """
     is_ample = estimate.rows.count > FEWEST_TRIALS * len(names) and not estimate.is_at_infinity
     if is_ample or estimate.is_bias_reduced or estimate.groupings:

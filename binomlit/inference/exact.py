@@ -32,7 +32,10 @@ TOO_LARGE = (
 
 
 def exact(estimate: Estimate, names: Sequence[str], term: str, level: float) -> pd.DataFrame:
-    """One row: the conditional estimate, central limits, and twice the smaller tail at zero."""
+    """One row: the conditional estimate, central limits, and twice the smaller tail at zero.
+
+    Implements: fisher-exact, exact-limits, exact-at-extreme (chapter 16).
+    """
     tail, column = tail_of(level), _column_of(term, names, estimate.basis.aliased)
     block, strata = _rows_of(estimate)
     kept = np.delete(np.arange(len(names)), estimate.basis.aliased)
@@ -123,6 +126,8 @@ def distribution(
     It goes through the rows, keeping each different vector of partial sums Σ x (count − y) from
     which the rows to come could still bring all but T's to zero. The last counts the successes of
     the stratum in hand.
+
+    Implements: exact-distribution (chapter 16).
     """
     # Equal rows merge. In this order, columns of few values have few sums open at a time.
     order = np.argsort([len(np.unique(values)) for values in X.T], kind="stable")

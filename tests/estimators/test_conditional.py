@@ -184,7 +184,8 @@ def test_complete_separation_within_strata_that_overlap_when_pooled():
 
 def test_strata_with_no_information_are_counted():
     text = " ".join(str(bl.glm("y ~ x + strata(s)", PAIRS).summary()).split())
-    assert "Strata: 6. Carrying no information: 2 with only one outcome, and 1 whose" in text
+    assert "Strata: 6. No information comes from 2 with only one outcome." in text
+    assert "from 1 with the same predictors in every row" in text
     assert "Dispersion" not in str(
         bl.glm(CREAM, bl.datasets.load("cream"), trials="total").summary()
     )
