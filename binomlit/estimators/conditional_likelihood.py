@@ -144,7 +144,7 @@ def one_case(batch: Batch, eta: Floats) -> Point:
 
 
 def any_cases(batch: Batch, eta: Floats) -> Point:
-    """P(total) is the mean over frequencies φ of Π (q + p exp(iφ))^m exp(−iφ total).
+    """P(total) is the mean over ξ = exp(i angle) round the circle of Π (q + p ξ)^m / ξ^total.
 
     Each term is the generating function of independent rows with a complex p. So the moments given
     the total are those of a mixture of such rows, with the terms as its weights.
@@ -208,7 +208,7 @@ def _frequencies(variance: Floats, controls: Floats) -> tuple[Floats, Floats]:
     The mean over N frequencies is the probability that the total is the one seen, give or take a
     multiple of N. No other is possible if N exceeds the controls, who outnumber the cases, and by
     Bernstein's inequality none matters if N is some nine standard deviations. A term's size is at
-    most exp(−2 variance sin²(φ/2)), and that at −φ is its conjugate.
+    most exp(−2 variance sin²(angle/2)), and that at the opposite angle is its conjugate.
     """
     third = NEGLIGIBLE_LOG / 3
     period = np.ceil(np.fmin(controls + 1, third + np.sqrt(third**2 + 6 * third * variance)))
