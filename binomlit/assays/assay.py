@@ -1,7 +1,7 @@
 """`dose_response`, and the `Assay` that it returns, which hands on each question (chapter 12)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -24,12 +24,11 @@ from binomlit.assays.report import AssayReport, cautions, without_curves, write_
 from binomlit.assays.spearman_karber import spearman_karber_doses
 from binomlit.data.matrix import Floats
 from binomlit.data.table import Table
-from binomlit.errors import DataError, NoMaximumError, SeparationWarning, warn
+from binomlit.errors import DataError, NoMaximumError, SeparationWarning, one_of, warn
 from binomlit.estimators.floor_ceiling_model import Doses
 from binomlit.estimators.methods import OVERDISPERSIONS
+from binomlit.estimators.quasi import binomial_fit
 from binomlit.fit import Fit
-from binomlit.fitting.mle import maximum_likelihood
-from binomlit.likelihood.binomial import Likelihood
 from binomlit.likelihood.links import Link
 
 # Fewer controls than this can all respond by chance, and leave a curve that can still be fitted.
@@ -114,21 +113,27 @@ def dose_response(
     >>> assay.effective_dose(0.5)["dose"].round(2).item()  # 75% correct
     2.45
     """
-    if scale not in tuple(SCALES):
-        raise ValueError(f"scale must be one of {tuple(SCALES)}; got {scale!r}.")
-    if overdispersion not in (choices := ("auto", *OVERDISPERSIONS)):
-        raise ValueError(f"overdispersion must be one of {choices}; got {overdispersion!r}.")
+    one_of(("auto", *OVERDISPERSIONS), overdispersion, "overdispersion")
     if not isinstance(parallel, bool | np.bool_):
         raise ValueError(f"parallel must be True or False; got {parallel!r}.")
     if parallel and by is None:
         raise ValueError("parallel=True needs by=, the column of the groups that share a slope.")
-    floor, ceiling = _asymptote("floor", floor, "shared"), _asymptote("ceiling", ceiling)
+    floor, ceiling = (
+        _asymptote("floor", floor, "estimate", "shared"),
+        _asymptote("ceiling", ceiling, "estimate"),
+    )
     low, high = (v if isinstance(v, float) else end for end, v in enumerate((floor, ceiling)))
     if low >= high:
         raise ValueError(f"The floor must lie below the ceiling; got {low:g} and {high:g}.")
     curve, columns = Link.named(link), Columns(successes, trials, dose, by)
     design_info = read_assay(
-        Table(data), columns, SCALES[scale], bool(parallel), missing, floor, ceiling
+        Table(data),
+        columns,
+        SCALES[one_of(SCALES, scale, "scale")],
+        bool(parallel),
+        missing,
+        floor,
+        ceiling,
     )
     _require_a_curve(design_info.doses)
     if design_info.doses.description and overdispersion in ("williams", "betabinomial"):
@@ -168,12 +173,10 @@ class Assay:
         a floor or a ceiling, it raises `NoMaximumError`.
         """
         curves, doses = self._curves, self._curves.design_info.doses
-        if curves.doses.levels == doses.levels:
-            return curves.fit
-        if doses.description:
-            raise self._no_curve()
-        separated = maximum_likelihood(doses.rows, Likelihood.of(doses.rows, curves.link))
-        return Curves(curves.design_info, curves.link, None, doses, separated).fit
+        if curves.doses.levels != doses.levels:
+            self._require_curves(not doses.description)
+            curves = replace(curves, doses=doses, estimate=binomial_fit(doses.rows, curves.link))
+        return curves.fit
 
     @property
     def natural_rate(self) -> Any:
@@ -196,13 +199,11 @@ class Assay:
         They are a pair; or a DataFrame of `lower` and `upper`, if groups have their own floors.
         """
         curves, design_info = self._curves, self._curves.design_info
-        floors = design_info.doses.ends[0]
-        if not np.isnan(design_info.doses.asymptotes[floors]).any():
+        if not np.isnan(design_info.doses.asymptotes[floors := design_info.doses.ends[0]]).any():
             raise ValueError(
                 "The natural rate was not estimated: it was fixed, or the assay has no controls."
             )
-        if curves.estimate is None:
-            raise self._no_curve()
+        self._require_curves(curves.estimate)
         target = curves.uncertainty.quantile(level)
         limits = {
             k: tuple(asymptote_limit(curves.estimate, k, side, target) for side in (-1, 1))
@@ -246,8 +247,7 @@ class Assay:
         0  0.50   4.85  0.25   4.36   5.35         False
         1  0.99  17.28  2.57  13.57  25.03          True
         """
-        if self._curves.estimate is None:
-            raise self._no_curve()
+        self._require_curves(self._curves.estimate)
         return effective_doses(self._curves, _shares(q), level, method)
 
     @cached_property
@@ -297,7 +297,7 @@ class Assay:
                 raise ValueError(
                     "With q=, give one proportion. Its limits are by the delta method."
                 )
-            return potencies(self._curves, reference, level, "delta", _shares(q)[0])
+            return potencies(self._curves, reference, level, "delta", _shares(q))
         table = potencies(
             self._curves.with_slopes(parallel=True), reference, level, method or "fieller"
         )
@@ -314,9 +314,8 @@ class Assay:
         The columns are `deviance`, `aic`, `delta_aic`, the `p_value` of Pearson's test, and the
         effective doses at `q`, which show whether the choice matters.
         """
-        is_one = isinstance(links, str) or not np.iterable(links)
-        chosen = [Link.named(link) for link in ([links] if is_one else links)]
-        return compare_links(self._curves.design_info, chosen, _shares(q))
+        several = [links] if isinstance(links, str) or not np.iterable(links) else links
+        return compare_links(self._curves.design_info, map(Link.named, several), _shares(q))
 
     def spearman_karber(self, level: float = 0.95, trim: float | None = None) -> pd.DataFrame:
         """The ED50 with no link assumed, as the trimmed mean of the tolerances.
@@ -365,8 +364,9 @@ class Assay:
         values = asymptotes[places]
         return pd.Series(values, groups, name=name) if np.ptp(places) else float(values[0])
 
-    def _no_curve(self) -> NoMaximumError:
-        return NoMaximumError(" ".join(without_curves(self._curves)))
+    def _require_curves(self, are_enough: Any) -> None:
+        if not are_enough:
+            raise NoMaximumError(" ".join(without_curves(self._curves)))
 
 
 def _shares(q: Any) -> Floats:
@@ -376,13 +376,12 @@ def _shares(q: Any) -> Floats:
     return shares
 
 
-def _asymptote(name: str, value: Any, *other_words: str) -> Any:
-    if isinstance(value, str | None) and value in (None, "estimate", *other_words):
-        return value
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        choices = " or ".join(map(repr, ("estimate", *other_words)))
+def _asymptote(name: str, value: Any, *words: str) -> Any:
+    is_share = isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
+    if not (is_share or (isinstance(value, str | None) and value in (None, *words))):
+        choices = " or ".join(map(repr, words))
         raise ValueError(f"{name} must be a proportion from 0 to 1, or {choices}; got {value!r}.")
-    return float(value)
+    return float(value) if is_share else value
 
 
 def _require_a_curve(doses: Doses) -> None:

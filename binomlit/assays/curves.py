@@ -14,7 +14,7 @@ from binomlit.data.matrix import Floats, Mask
 from binomlit.data.records import Records
 from binomlit.diagnostics.influence import leverages
 from binomlit.errors import DataError, FitError
-from binomlit.estimators.floor_ceiling import FloorCeilingEstimate, floor_ceiling_estimate
+from binomlit.estimators.floor_ceiling import floor_ceiling_estimate
 from binomlit.estimators.floor_ceiling_model import COMMON_CEILING, Doses
 from binomlit.estimators.methods import allow_overdispersion
 from binomlit.estimators.pearson import pearson_squares, residual_df
@@ -37,13 +37,11 @@ def fit_curves(design_info: AssayDesignInfo, link: Link, overdispersion: str | N
 
     That loses nothing: in the limit its rows are fitted perfectly or act as controls.
     """
-    doses = design_info.doses
-    _require_suitable(link, doses)
+    _require_suitable(link, doses := design_info.doses)
     while doses.levels:
-        outcome = _estimate(doses, link)
-        if isinstance(outcome, Estimate):
-            estimate, test = _allow_heterogeneity(outcome, doses, overdispersion)
-            return Curves(design_info, link, overdispersion, doses, estimate, test)
+        if isinstance(outcome := _estimate(doses, link), Estimate):
+            fitted = _allow_heterogeneity(outcome, doses, overdispersion)
+            return Curves(design_info, link, overdispersion, doses, *fitted)
         doses = doses.without(outcome)
     return Curves(design_info, link, overdispersion, doses)
 
@@ -74,19 +72,18 @@ class Curves:
     @np.errstate(invalid="ignore")
     def asymptotes(self) -> Floats:
         """Their values and standard errors. With no curve, only controls can estimate one."""
-        if isinstance(self.estimate, FloorCeilingEstimate):
-            values, errors = self.estimate.asymptotes
-        else:
-            given, (y, f) = self.doses.asymptotes, self.doses.controls.T
-            values = np.where(
-                np.isnan(given), np.minimum(y / (y + f), given[COMMON_CEILING]), given
-            )
-            errors = np.sqrt(y * f / (y + f) ** 3) * np.isnan(given)
+        given, (y, f) = self.doses.asymptotes, self.doses.controls.T
+        values = np.where(np.isnan(given), np.minimum(y / (y + f), given[COMMON_CEILING]), given)
+        of_controls = values, np.sqrt(y * f / (y + f) ** 3) * np.isnan(given)
+        values, errors = getattr(self.estimate, "asymptotes", of_controls)
         return np.array([values, np.where(errors > 0, errors, np.nan)])
 
-    def line(self, group: Any) -> Floats:
-        """The combinations of the coefficients that are a group's intercept and its slope."""
-        return self.doses.lines[:, self.doses.levels.index(group)]
+    @property
+    def lines(self) -> Floats:
+        """`Doses.lines` for all the groups that were given, with nan for those that have none."""
+        own = self.doses.levels
+        padded = np.pad(self.doses.lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+        return padded[:, [own.index(g) if g in own else -1 for g in self.design_info.doses.levels]]
 
     def with_slopes(self, parallel: bool) -> "Curves":
         """The same assay, with one slope for all the groups or with a slope for each."""
@@ -101,7 +98,7 @@ class Curves:
             return fit_curves(
                 replace(self.design_info, doses=doses), self.link, self.overdispersion
             )
-        return Curves(self.design_info, self.link, self.overdispersion, replace(doses, levels=[]))
+        return replace(self, doses=replace(doses, levels=[]), estimate=None, heterogeneity=None)
 
 
 def _require_suitable(link: Link, doses: Doses) -> None:
@@ -165,31 +162,29 @@ def is_informative(trials: Floats, p: Floats) -> Mask:
 
 def pearson_test(squares: Floats, leverage: Floats) -> Heterogeneity | None:
     """The degrees of freedom are the batches, less their share of the parameters."""
-    statistic, df = float(squares.sum()), len(squares) - round(leverage.sum())
-    if df < 1:
-        return None
+    df = len(squares) - round(leverage.sum())
+    return _heterogeneity(float(squares.sum()), df, HETEROGENEITY_LEVEL) if df >= 1 else None
+
+
+def _heterogeneity(statistic: float, df: int, applied_below: float) -> Heterogeneity:
     p_value = float(special.chdtrc(df, statistic))
-    return Heterogeneity(statistic, df, p_value, statistic / df, p_value < HETEROGENEITY_LEVEL)
+    return Heterogeneity(statistic, df, p_value, statistic / df, p_value < applied_below)
 
 
 def _allow_heterogeneity(
     estimate: Any, doses: Doses, overdispersion: str | None
 ) -> tuple[Estimate, Heterogeneity | None]:
     test, rows = None, estimate.rows
-    if doses.is_grouped:
+    if doses.trials.max() > 1:
         squares = rows.column(lambda block: pearson_squares(estimate, block))
-        p = estimate.link.probability(rows.column(estimate.eta))
         hat = estimate.leverages() if doses.description else leverages(estimate)
-        counted = is_informative(doses.successes + doses.failures, p)
+        counted = is_informative(doses.trials, estimate.link.probability(rows.column(estimate.eta)))
         test = pearson_test(squares[counted], hat[counted])
-    if overdispersion == "auto":
-        return with_dispersion(
-            estimate, test.factor, test.df
-        ) if test and test.applied else estimate, test
-    estimate = allow_overdispersion(estimate, overdispersion) if overdispersion else estimate
+    if overdispersion == "auto" and test and test.applied:
+        return with_dispersion(estimate, test.factor, test.df), test
+    if overdispersion not in (None, "auto"):
+        estimate = allow_overdispersion(estimate, overdispersion)
     if estimate.t_df is None or estimate.rho is not None:
         return estimate, test and test._replace(applied=False)
     # A quasi-binomial fit has measured its own factor, on all the batches.
-    df, statistic = estimate.t_df, estimate.t_df * estimate.dispersion
-    p_value = special.chdtrc(df, statistic)
-    return estimate, Heterogeneity(statistic, df, p_value, estimate.dispersion, True)
+    return estimate, _heterogeneity(estimate.t_df * estimate.dispersion, estimate.t_df, np.inf)

@@ -111,8 +111,7 @@ class AssayDesignInfo(DesignInfo):
         doses, scale, count = self.doses, self.scale, len(self.doses.levels)
 
         def design(group: int, block: Block) -> Matrix:
-            x = doses.x[block.span][block.used]
-            return doses.design(np.full(len(x), group), x)
+            return doses.design(group, doses.x[block.span][block.used])
 
         def derivative(block: Block) -> Matrix:
             group, x = doses.group[block.span][block.used], doses.x[block.span][block.used]

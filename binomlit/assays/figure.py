@@ -81,9 +81,9 @@ def _nudges(marks: Floats) -> Floats:
 
 def _points(doses: Doses, rows: Mask) -> tuple[Floats, Floats, Floats]:
     """The x, the proportion and the trials of each point."""
-    rows = rows & (doses.successes + doses.failures > 0)
-    x, m = np.nan_to_num(doses.x[rows], neginf=0.0), (doses.successes + doses.failures)[rows]
-    places = bins(x, m, keep_rows=doses.is_grouped)
+    rows = rows & (doses.trials > 0)
+    x, m = np.nan_to_num(doses.x[rows], neginf=0.0), doses.trials[rows]
+    places = bins(x, m, keep_rows=doses.trials.max() > 1)
     return (
         means(places, x, m),
         means(places, doses.successes[rows] / m, m),

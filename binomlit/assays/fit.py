@@ -48,14 +48,8 @@ class FloorCeilingFit(Fit):
             return super().residuals(kind, **options)
         logs, gradients, *_ = self._estimate.terms_at(self._design_info.doses.matrix)
         slope = np.where(gradients[0, 0], np.exp(logs[0]) * gradients[0, 0], np.nan)
-        labels = self._design_info.data_labels
-        return super().residuals("response", **options) / labels.per_input_row(slope, kind)
-
-    def goodness_of_fit(self) -> pd.DataFrame:
-        """As `Fit.goodness_of_fit`, without the tests that add a term to η."""
-        table = super().goodness_of_fit()
-        table.loc[["link", "calibration"]] = np.nan, 0, np.nan, "p depends on more than η"
-        return table
+        response = super().residuals("response", **options)
+        return response / self._design_info.data_labels.per_input_row(slope, kind)
 
     def plot(self, x: str | None = None, by: Any = None, **options: Any) -> Any:
         """As `Fit.plot`, against the dose by default, since η alone does not give p."""

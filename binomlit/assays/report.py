@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 
 from binomlit.assays.curves import HETEROGENEITY_LEVEL, Curves
-from binomlit.assays.effective_doses import NOT_PARALLEL, Parallelism, effective_doses, potencies
+from binomlit.assays.effective_doses import (
+    LIMITS,
+    NOT_PARALLEL,
+    Parallelism,
+    effective_doses,
+    potencies,
+)
 from binomlit.assays.spearman_karber import (
     falls,
     net_proportions,
@@ -20,11 +26,6 @@ from binomlit.data.table import listing
 from binomlit.estimators.floor_ceiling_model import NO_FLOOR
 from binomlit.output.formats import Summary, number
 
-LIMITS = {
-    "fieller": "Fieller's theorem",
-    "profile": "profile likelihood",
-    "delta": "the delta method",
-}
 SPREADS = {"williams": "Williams' method", "betabinomial": "the beta-binomial likelihood"}
 
 
@@ -42,7 +43,7 @@ def write_report(
         *_potency(curves, parallelism, level, method),
         _spearman_karber(curves, level),
     )
-    trials, (responded, spared) = doses.successes + doses.failures, doses.controls.sum(axis=0)
+    trials, (responded, spared) = doses.trials, doses.controls.sum(axis=0)
     model = (
         f"Link {curves.link.name} {doses.description}".strip() + ", parallel lines" * doses.parallel
     )
@@ -105,7 +106,7 @@ def _heterogeneity(curves: Curves) -> str:
     if test is None:
         cause = (
             "with no residual df away from 0% and 100%"
-            if curves.doses.is_grouped
+            if curves.doses.trials.max() > 1
             else "on 0/1 rows"
         )
         return f"Heterogeneity cannot be tested {cause}, and no factor was applied."
@@ -166,7 +167,7 @@ def _asymptotes(curves: Curves) -> list[Summary]:
 def _potency(curves: Curves, test: Parallelism | None, level: float, method: str) -> list[Summary]:
     design_info, differ = curves.design_info, test is not None and test.p_value < NOT_PARALLEL
     if differ and not design_info.doses.parallel:
-        q, method = 0.5, "delta"
+        q, method = np.array([0.5]), "delta"
         basis = "The lines are not parallel, so this holds at the ED50 alone."
     else:
         q, curves = None, curves.with_slopes(parallel=True)

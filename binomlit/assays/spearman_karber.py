@@ -7,6 +7,7 @@ from scipy import special
 from binomlit.assays.curves import Curves, Heterogeneity, is_informative, pearson_test
 from binomlit.data.matrix import Floats
 from binomlit.estimators.floor_ceiling_model import Series
+from binomlit.inference.uncertainty import tail_of
 
 # Replicates alone leave few degrees of freedom, so their test is given a more generous level.
 REPLICATE_LEVEL = 0.3
@@ -16,12 +17,10 @@ def spearman_karber_doses(curves: Curves, level: float, trim: float | None) -> p
     """The table of `Assay.spearman_karber`."""
     if trim is not None and not 0 <= trim < 0.5:
         raise ValueError(f"trim must be at least 0 and less than 0.5; got {trim!r}.")
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     design_info, test = curves.design_info, replicate_factor(curves)
     mean, se, trims = np.array([spearman_karber(one, trim) for one in design_info.doses.series]).T
     se = se * np.sqrt(max(test.factor, 1)) if test else se
-    half = special.stdtrit(test.df if test else np.inf, (1 + level) / 2) * se
+    half = -special.stdtrit(test.df if test else np.inf, tail_of(level)) * se
     columns = design_info.scale.in_units(np.transpose([mean, se, mean - half, mean + half]), "dose")
     return pd.DataFrame(columns | {"trim": trims}, design_info.by_group_and_q([0.5]))
 
@@ -81,7 +80,7 @@ def falls(series: Series) -> bool:
 def replicate_factor(curves: Curves) -> Heterogeneity | None:
     """Pearson's test among the batches that had the same dose, if its factor is to be applied."""
     doses, asked = curves.design_info.doses, curves.overdispersion
-    y, m, cell = doses.successes, doses.successes + doses.failures, doses.cells[2]
+    y, m, cell = doses.successes, doses.trials, doses.cells[2]
     total = np.bincount(cell, m)[cell]
     p = np.bincount(cell, y)[cell] / total
     # Controls are often the only replicates, and would set every limit by one degree of freedom.

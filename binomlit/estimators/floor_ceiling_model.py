@@ -41,9 +41,8 @@ class Doses:
     description: str  # of the floors and ceilings; empty if the curves run from 0 to 1
 
     @property
-    def is_grouped(self) -> bool:
-        """Whether some row holds more than one subject."""
-        return bool((self.successes + self.failures > 1).any())
+    def trials(self) -> Floats:
+        return self.successes + self.failures
 
     @cached_property
     def cells(self) -> tuple[Indices, Floats, Indices]:
