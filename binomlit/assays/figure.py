@@ -16,7 +16,6 @@ from binomlit.errors import quietly
 from binomlit.estimators.floor_ceiling_model import Doses
 from binomlit.output.canvas import Style, bins, canvas, legend, means, plain, proportions, style
 
-CONTROL = Style("0.15", "-", "o")
 # The axis widens for a marked dose by at most this share of the range tested.
 MOST_WIDENING = 0.6
 
@@ -24,52 +23,45 @@ MOST_WIDENING = 0.6
 @np.errstate(divide="ignore")
 def draw(curves: Curves, q: Floats, level: float, method: str, ax: Axes | None) -> Any:
     """The figure of `Assay.plot`."""
-    design_info, doses, scale = (
-        curves.design_info,
-        curves.design_info.doses,
-        curves.design_info.scale,
-    )
+    info, doses, scale = curves.design_info, curves.design_info.doses, curves.design_info.scale
     table = effective_doses(curves, q, level, method)[["dose", "lower", "upper"]]
     marks = scale.x(table.to_numpy()).reshape(len(doses.levels), len(q), 3)
     figure, (ax,) = canvas(ax)
-    (low, high), is_control, handles = _extent(doses, marks), doses.x == -np.inf, {}
+    ends, is_control, keys = _extent(doses, marks), doses.x == -np.inf, {}
     points = [_points(doses, ~is_control & (doses.group == g)) for g in range(len(marks))]
     floors = np.flatnonzero(doses.controls.any(axis=1)).tolist()
     controls = {k: _points(doses, is_control & (doses.group == k)) for k in floors}
     most = max(trials.max() for *_, trials in (*points, *controls.values()))
-    grid, nudges = scale.dose(np.linspace(low, high, 201)), _nudges(marks)
+    grid = scale.dose(np.linspace(ends[0], ends[1], 201))
     bands = _bands(curves, grid, level) if curves.estimate else {}
+    responses = curves.asymptotes[0, doses.ends.T] @ [1 - q, q] + _nudges(marks)
     for g, (group, (x, shares, trials)) in enumerate(zip(doses.levels, points)):
-        colour, dash, marker = look = style(g)
+        look, has_curve = style(g), group in bands
         proportions(ax, scale.dose(x), shares, trials, most, look)
-        if group in bands:
-            ax.fill_between(grid, *bands[group][1:], color=colour, alpha=0.14, linewidth=0)
-            ax.plot(grid, bands[group][0], color=colour, linestyle=dash, linewidth=1.6)
-        responses = curves.asymptotes[0, doses.ends[:, g]] @ [1 - q, q] + nudges[g]
-        for response, mark in zip(responses, marks[g]):
-            _mark(ax, scale, mark, response, (low, high), colour)
-        key = Line2D(
-            [], [], color=colour, marker=marker, mfc="white", ls=dash if group in bands else "none"
+        if has_curve:
+            ax.fill_between(grid, *bands[group].T[1:], color=look.color, alpha=0.14, linewidth=0)
+            ax.plot(grid, bands[group][:, 0], color=look.color, ls=look.linestyle, linewidth=1.6)
+        for response, mark in zip(responses[g], marks[g]):
+            _mark(ax, scale, mark, response, ends, look.color)
+        key = look._replace(linestyle=look.linestyle if has_curve else "none")._asdict()
+        keys[Line2D([], [], mfc="white", **key)] = (
+            str(group) if info.columns.by else "data and fit" if has_curve else "observed"
         )
-        handles[key] = (
-            str(group) if design_info.columns.by else "data and fit" if bands else "observed"
-        )
-    _label_axes(ax, design_info, low, high)
+    _label_axes(ax, info, scale.dose(ends))
     if controls:
-        _add_controls(ax, curves, controls, most, low, high)
+        _add_controls(ax, curves, controls, most, *ends)
     if np.isfinite(marks[..., 0]).any():
         bar = Line2D([], [], color="0.15", marker="|", markersize=9, markeredgewidth=1.8)
-        handles[bar] = ", ".join(f"ED{100 * one:.10g}" for one in q) + f" ({100 * level:g}% limits)"
-    _add_legend(ax, list(handles), list(handles.values()), sum(s.trend for s in doses.series) < 0)
+        keys[bar] = ", ".join(f"ED{100 * one:.10g}" for one in q) + f" ({100 * level:g}% limits)"
+    _add_legend(ax, keys, falls=sum(one.trend for one in doses.series) < 0)
     return figure
 
 
-def _extent(doses: Doses, marks: Floats) -> tuple[float, float]:
+def _extent(doses: Doses, marks: Floats) -> Floats:
     low, high = min(one.x[0] for one in doses.series), max(one.x[-1] for one in doses.series)
-    margin = MOST_WIDENING * (high - low)
-    near = marks[(marks > low - margin) & (marks < high + margin)]
+    near = marks[abs(marks - (low + high) / 2) < (0.5 + MOST_WIDENING) * (high - low)]
     low, high = near.min(initial=low), near.max(initial=high)
-    return low - 0.05 * (high - low), high + 0.05 * (high - low)
+    return np.array([low - 0.05 * (high - low), high + 0.05 * (high - low)])
 
 
 def _nudges(marks: Floats) -> Floats:
@@ -81,36 +73,25 @@ def _nudges(marks: Floats) -> Floats:
 
 def _points(doses: Doses, rows: Mask) -> tuple[Floats, Floats, Floats]:
     """The x, the proportion and the trials of each point."""
-    rows = rows & (doses.trials > 0)
-    x, m = np.nan_to_num(doses.x[rows], neginf=0.0), doses.trials[rows]
+    x, y, m = np.array([doses.x, doses.successes, doses.trials])[:, rows & (doses.trials > 0)]
     places = bins(x, m, keep_rows=doses.trials.max() > 1)
-    return (
-        means(places, x, m),
-        means(places, doses.successes[rows] / m, m),
-        np.bincount(places, m).astype(float),
-    )
+    return means(places, x, m), means(places, y / m, m), np.bincount(places, m).astype(float)
 
 
+@quietly()
 def _bands(curves: Curves, grid: Floats, level: float) -> dict[Any, Floats]:
     """For each group that has a curve, p and its limits at the doses of the grid."""
     groups, (*_, dose, by) = curves.doses.levels, curves.design_info.columns
-    new = {dose: np.tile(grid, len(groups))} | (
-        {by: [one for one in groups for _ in grid]} if by else {}
-    )
-    with quietly():
-        table = curves.fit.predict(new, level=level, method="wald")
-    values = table[["probability", "lower", "upper"]].to_numpy().T
-    return dict(zip(groups, np.split(values, len(groups), axis=1)))
+    labels = {by: [one for one in groups for _ in grid]} if by else {}
+    table = curves.fit.predict({dose: np.tile(grid, len(groups))} | labels, level=level, method="wald")
+    return dict(zip(groups, np.split(table[["probability", "lower", "upper"]].values, len(groups))))
 
 
-def _mark(
-    ax: Axes, scale: Scale, mark: Floats, response: float, ends: tuple[float, float], colour: str
-) -> None:
+def _mark(ax: Axes, scale: Scale, mark: Floats, response: float, ends: Floats, colour: str) -> None:
     """A bar between the limits, with an arrowhead where one lies beyond the axis."""
     if np.isnan(mark).any() or mark[2] < ends[0] or mark[1] > ends[1]:
         return
-    shown = np.clip(mark, *ends)
-    dose, lower, upper = scale.dose(shown)
+    dose, lower, upper = scale.dose(shown := np.clip(mark, *ends))
     pen: dict[str, Any] = {"color": colour, "linestyle": "-", "zorder": 4}
     ax.plot([lower, upper], [response, response], linewidth=1.8, **pen)
     for end, is_cut, arrow in zip((lower, upper), (shown != mark)[1:], "<>"):
@@ -120,16 +101,15 @@ def _mark(
         ax.plot([dose, dose], [-1, response], color=colour, linestyle=":", linewidth=0.9)
 
 
-def _label_axes(ax: Axes, design_info: AssayDesignInfo, low: float, high: float) -> None:
-    ends = design_info.scale.dose(np.array([low, high]))
+def _label_axes(ax: Axes, design_info: AssayDesignInfo, ends: Floats) -> None:
     if design_info.scale.is_log:
         ax.set_xscale("log")
         decades = np.log10(ends[1] / ends[0])
         steps = (1.0,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 2, 3, 4, 5, 6, 8)
-        ticks = LogLocator(subs=steps, numticks=9).tick_values(*ends)
-        if np.count_nonzero((ticks >= ends[0]) & (ticks <= ends[1])) < 3:
-            ticks = MaxNLocator(6).tick_values(*ends)
-        ticks = ticks[(ticks >= ends[0]) & (ticks <= ends[1])]
+        # Where the range holds too few round doses, the ticks are evenly spaced.
+        for locator in (LogLocator(subs=steps, numticks=9), MaxNLocator(6)):
+            if len(ticks := [t for t in locator.tick_values(*ends) if ends[0] <= t <= ends[1]]) > 2:
+                break
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set(
@@ -149,25 +129,26 @@ def _add_controls(
     edge, place, gap, before, after = curves.design_info.scale.dose(
         low - (high - low) * np.array([0.15, 0.1, 0.035, 0.125, 0.075])
     )
-    minor, labels = ax.get_xticks(minor=True), [label.get_text() for label in ax.get_xticklabels()]
-    ax.set_xticks(minor[minor >= ax.get_xlim()[0]], minor=True)
-    ax.set_xticks([place, *ax.get_xticks()], ["0", *labels])
-    ax.set_xlim(edge, curves.design_info.scale.dose(high))
+    minor, (left, right) = ax.get_xticks(minor=True), ax.get_xlim()
+    ax.set_xticks(minor[minor >= left], minor=True)
+    ax.set_xticks([place, *ax.get_xticks()], [f"{tick:g}" for tick in (0, *ax.get_xticks())])
+    ax.set_xlim(edge, right)
     floors, rates = curves.design_info.doses.ends[0].tolist(), curves.asymptotes[0]
     for k, (_, shares, trials) in controls.items():
-        look = style(floors.index(k)) if floors.count(k) == 1 < len(floors) else CONTROL
+        is_own = floors.count(k) == 1 < len(floors)
+        look = style(floors.index(k)) if is_own else Style("0.15", "-", "o")
         proportions(ax, np.full(len(trials), place), shares, trials, most, look)
         ax.plot([before, after], [rates[k]] * 2, color=look.color, linestyle="-", zorder=4)
-    on_axis: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "zorder": 5, "va": "center"}
-    ax.text(gap, 0, "//", ha="center", bbox={"fc": "white", "ec": "none", "pad": 0}, **on_axis)
+    blank, axis = {"fc": "white", "ec": "none", "pad": 0}, ax.get_xaxis_transform()
+    ax.text(gap, 0, "//", ha="center", va="center", bbox=blank, transform=axis, zorder=5)
 
 
-def _add_legend(ax: Axes, handles: list[Line2D], labels: list[str], falls: bool) -> None:
-    legend(ax, handles, labels)
+def _add_legend(ax: Axes, keys: dict[Line2D, str], falls: bool) -> None:
+    legend(ax, list(keys), list(keys.values()))
     box: Any = ax.get_legend()
     setp(box.get_texts(), fontsize="small")
     box.set(
-        loc="upper right" if falls and len(labels) <= 6 else "upper left",
-        bbox_to_anchor=(1, 1) if len(labels) > 6 else None,
-        in_layout=len(labels) <= 18,  # a longer one would squeeze the axes to nothing
+        loc="upper right" if falls and len(keys) <= 6 else "upper left",
+        bbox_to_anchor=(1, 1) if len(keys) > 6 else None,
+        in_layout=len(keys) <= 18,  # a longer one would squeeze the axes to nothing
     )

@@ -1,6 +1,5 @@
 """An assay in words: a few tables, and notes on whatever is out of the ordinary (chapter 12)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,19 +15,21 @@ from binomlit.assays.effective_doses import (
     potencies,
 )
 from binomlit.assays.spearman_karber import (
-    falls,
     net_proportions,
     replicate_factor,
     spearman_karber_doses,
 )
 from binomlit.data.matrix import Floats
+from binomlit.data.rows import blas_held
 from binomlit.data.table import listing
 from binomlit.estimators.floor_ceiling_model import NO_FLOOR
+from binomlit.estimators.pearson import worded
 from binomlit.output.formats import Summary, number
 
 SPREADS = {"williams": "Williams' method", "betabinomial": "the beta-binomial likelihood"}
 
 
+@blas_held()
 def write_report(
     curves: Curves, parallelism: Parallelism | None, q: Floats, level: float, method: str
 ) -> "AssayReport":
@@ -54,8 +55,8 @@ def write_report(
         f"Controls: {responded:,.0f} of {responded + spared:,.0f} responded.": responded + spared,
     }
     facts = (*_that_apply(setting), *without_curves(curves), *cautions(curves), f"{first.title}:")
-    title = f"Dose and response: {design_info.formula}"
-    return AssayReport((replace(first, title=title, facts=facts), *others))
+    first = replace(first, title=f"Dose and response: {design_info.formula}", facts=facts)
+    return AssayReport((first, *others))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,38 +103,33 @@ def _effective_doses(curves: Curves, q: Floats, level: float, method: str) -> Su
 
 
 def _heterogeneity(curves: Curves) -> str:
-    test, estimate = curves.heterogeneity, curves.estimate
-    if test is None:
-        cause = (
-            "with no residual df away from 0% and 100%"
-            if curves.doses.trials.max() > 1
-            else "on 0/1 rows"
-        )
+    if (test := curves.heterogeneity) is None:
+        is_grouped = curves.doses.trials.max() > 1
+        cause = "with no residual df away from 0% and 100%" if is_grouped else "on 0/1 rows"
         return f"Heterogeneity cannot be tested {cause}, and no factor was applied."
-    line = (
-        f"Heterogeneity: Pearson X² {test.statistic:,.2f} on {test.df:,} df, {_p(test.p_value)}"
-        f"{', without the batches near 0% or 100%' * (test.df < curves.uncertainty.df_resid)}. "
-        f"The factor, {number(test.factor, 3)}, was"
-    )
-    if estimate.rho is not None:
-        return (
-            f"{line} replaced by {SPREADS[estimate.overdispersion]}, with rho {estimate.rho:.3g}."
-        )
     why = f"since p is {'' if test.applied else 'not '}below {HETEROGENEITY_LEVEL}"
-    why = why if curves.overdispersion == "auto" else "as asked"
-    return f"{line} {'applied to the variances' if test.applied else 'not applied'}, {why}."
+    fate = (
+        f"replaced by {SPREADS[curves.overdispersion]}, with rho {curves.estimate.rho:.3g}"
+        if curves.overdispersion in SPREADS
+        else f"{'applied to the variances' if test.applied else 'not applied'}, "
+        f"{why if curves.overdispersion == 'auto' else 'as asked'}"
+    )
+    return (
+        f"Heterogeneity: Pearson X² {test.statistic:,.2f} on {test.df:,} df, {worded(test.p_value)}"
+        f"{', without the batches near 0% or 100%' * (test.df < curves.uncertainty.df_resid)}. "
+        f"The factor, {number(test.factor, 3)}, was {fate}."
+    )
 
 
-def _lines(curves: Curves, parallelism: Parallelism | None) -> Summary:
-    design_info, beta, errors = curves.design_info, curves.estimate.beta, curves.uncertainty.errors
-    intercepts, slopes = curves.doses.lines
-    values = [intercepts @ beta, errors(intercepts), slopes @ beta, errors(slopes)]
-    names = [str(name) if design_info.columns.by else "line" for name in curves.doses.levels]
+def _lines(curves: Curves, test: Parallelism | None) -> Summary:
+    info, beta, errors = curves.design_info, curves.estimate.beta, curves.uncertainty.errors
+    values = [column for part in curves.doses.lines for column in (part @ beta, errors(part))]
+    names = [str(name) if info.columns.by else "line" for name in curves.doses.levels]
     return Summary(
-        f"The {curves.link.name} against {design_info.names[len(design_info.doses.levels)]}",
+        f"The {curves.link.name} against {info.names[len(info.doses.levels)]}",
         (),
         pd.DataFrame(np.transpose(values), names, ["intercept", "se", "slope", "se"]),
-        (_parallelism(curves, parallelism),) if len(design_info.doses.levels) > 1 else (),
+        (_parallelism(curves, test),) if len(info.doses.levels) > 1 else (),
     )
 
 
@@ -141,14 +137,12 @@ def _parallelism(curves: Curves, test: Parallelism | None) -> str:
     if test is None:
         return "Parallelism cannot be tested: that needs two slopes, each with its error."
     df = curves.with_slopes(parallel=False).uncertainty.df
-    statistic = (
-        f"F {test.statistic:,.2f} on {test.df} and {df} df"
-        if df
-        else f"likelihood ratio {test.statistic:,.2f} on {test.df} df"
+    is_of_some = test.df + 1 < len(curves.design_info.doses.levels)
+    return (
+        f"Parallelism{', among the groups with a slope of their own' * is_of_some}: "
+        f"{'F' if df else 'likelihood ratio'} {test.statistic:,.2f} "
+        f"on {test.df}{f' and {df}' if df else ''} df, {worded(test.p_value)}."
     )
-    is_of_all = test.df + 1 == len(curves.design_info.doses.levels)
-    among = "" if is_of_all else ", among the groups with a slope of their own"
-    return f"Parallelism{among}: {statistic}, {_p(test.p_value)}."
 
 
 def _asymptotes(curves: Curves) -> list[Summary]:
@@ -165,8 +159,8 @@ def _asymptotes(curves: Curves) -> list[Summary]:
 
 
 def _potency(curves: Curves, test: Parallelism | None, level: float, method: str) -> list[Summary]:
-    design_info, differ = curves.design_info, test is not None and test.p_value < NOT_PARALLEL
-    if differ and not design_info.doses.parallel:
+    info, differ = curves.design_info, test is not None and test.p_value < NOT_PARALLEL
+    if differ and not info.doses.parallel:
         q, method = np.array([0.5]), "delta"
         basis = "The lines are not parallel, so this holds at the ED50 alone."
     else:
@@ -174,16 +168,13 @@ def _potency(curves: Curves, test: Parallelism | None, level: float, method: str
         basis = "From parallel lines" + (", which the data reject." if differ else ".")
     if len(curves.doses.levels) < 2:
         return []
-    reference = curves.doses.levels[0]
-    table = potencies(curves, reference, level, method, q).rename(str)
-    title, word = (
-        ("Potency relative to", "over") if design_info.scale.is_log else ("Shift from", "less")
-    )
+    reference, is_log = curves.doses.levels[0], info.scale.is_log
+    title = f"{'Potency relative to' if is_log else 'Shift from'} {info.columns.by} {reference}"
     note = (
-        f"The dose for {reference} {word} the dose with the same effect in each other group. "
-        f"{basis} {_limits(curves, level, method)}"
+        f"The dose for {reference} {'over' if is_log else 'less'} the dose with the same effect "
+        f"in each other group. {basis} {_limits(curves, level, method)}"
     )
-    return [Summary(f"{title} {design_info.columns.by} {reference}", (), table, (note,))]
+    return [Summary(title, (), potencies(curves, reference, level, method, q).rename(str), (note,))]
 
 
 def _spearman_karber(curves: Curves, level: float) -> Summary:
@@ -206,70 +197,69 @@ def _spearman_karber(curves: Curves, level: float) -> Summary:
     return Summary("Spearman-Kärber estimate", (), table, _that_apply(notes))
 
 
-def without_curves(curves: Curves) -> Iterator[str]:
+def without_curves(curves: Curves) -> list[str]:
     """For each group that has no curve, why, and what can be said in its place."""
-    for g, group in enumerate(curves.design_info.doses.levels):
-        if group not in curves.doses.levels:
-            yield f"No curve can be estimated{_for(curves, group)}: {_reason(curves, g)}"
+    return [
+        f"No curve can be estimated{_for(curves, group)}: {_reason(curves, g)}"
+        for g, group in enumerate(curves.design_info.doses.levels)
+        if group not in curves.doses.levels
+    ]
 
 
 def _reason(curves: Curves, g: int) -> str:
+    """The first of the reasons that applies."""
     doses, scale = curves.design_info.doses, curves.design_info.scale
     series, floor = doses.series[g], curves.asymptotes[0, doses.ends[0, g]]
     dose, y, f = scale.dose(series.x), series.successes, series.failures
-    if len(dose) == 1 and not doses.parallel:
-        return "it has a single dose. parallel=True would borrow the slope of the other groups."
-    if not (f.any() and y.any()):
-        who, side, end = ("every", "below", dose[0]) if y.any() else ("no", "above", dose[-1])
-        return f"{who} subject responded, which points to an ED50 {side} {end:.4g}."
-    if ((y > 0) & (f > 0)).sum() < 2 and not floor:
-        cause = "with fewer than two partial responses, a step fits better than any curve"
-    elif y.sum() <= floor * (y + f).sum() * (1 + 1e-9):
-        return "the response does not rise above the natural rate."
-    else:
-        cause = "a single step from the natural rate fits at least as well as any curve"
-    p = (
-        1 - net_proportions(series.mirrored())[0][::-1]
-        if falls(series)
-        else net_proportions(series)[0]
-    )
-    below, above = dose[p < 0.5], dose[p > 0.5]
-    net = ", net of its floor and ceiling," * bool(floor or series.ceiling != 1)
-    return f"{cause}, so there is no slope, and no effective dose from it. The response{net} " + (
-        f"passes 50% between doses {below[-1]:.4g} and {above[0]:.4g}, "
-        "and spearman_karber() gives an ED50 that needs no curve."
+    below, above = (dose[side * (net_proportions(series)[0] - 0.5) > 0] for side in (-1, 1))
+    passing = (
+        f"passes 50% between doses {min(below[-1], above[-1]):.4g} and "
+        f"{max(below[0], above[0]):.4g}, and spearman_karber() gives an ED50 that needs no curve."
         if len(below) and len(above)
         else "does not pass 50% within the doses tested."
     )
+    net = ", net of its floor and ceiling," * bool(floor or series.ceiling != 1)
+    so = f"so there is no slope, and no effective dose from it. The response{net} {passing}"
+    reasons = {
+        "it has a single dose. parallel=True would borrow the slope of the other groups.": (
+            len(dose) == 1 and not doses.parallel
+        ),
+        f"no subject responded, which points to an ED50 above {dose[-1]:.4g}.": not y.any(),
+        f"every subject responded, which points to an ED50 below {dose[0]:.4g}.": not f.any(),
+        f"with fewer than two partial responses, a step fits better than any curve, {so}": (
+            ((y > 0) & (f > 0)).sum() < 2 and not floor
+        ),
+        "the response does not rise above the natural rate.": (
+            y.sum() <= floor * (y + f).sum() * (1 + 1e-9)
+        ),
+        f"a single step from the natural rate fits at least as well as any curve, {so}": True,
+    }
+    return _that_apply(reasons)[0]
 
 
-def cautions(curves: Curves) -> Iterator[str]:
+def cautions(curves: Curves) -> tuple[str, ...]:
     """Reasons to doubt a curve that was fitted."""
-    estimate, design_info = curves.estimate, curves.design_info
-    if estimate is None:
-        return
-    if estimate.on_boundary:
-        yield 'The curve reaches p = 1 at a tested dose. Trust only limits by method="profile".'
-    if estimate.rivals:
-        yield (
-            "The likelihood has another maximum, lower by only "
-            f"{estimate.rivals[0].drop:.2g} in log-likelihood (see fit.rivals). Limits by "
-            'method="profile" allow for it better than the others.'
-        )
-    doses, slopes = design_info.doses, curves.doses.lines[1] @ estimate.beta
-    for level, series, slope in zip(curves.doses.levels, curves.doses.series, slopes):
-        if slope < -1e-9 and sum(series.controls):
-            yield (
-                f"The fitted response{_for(curves, level)} falls as the dose rises, so the "
-                "curve does not lead down to the controls. Do not extrapolate it."
-            )
+    if (estimate := curves.estimate) is None:
+        return ()
+    doses, slopes = curves.design_info.doses, curves.doses.lines[1] @ estimate.beta
     bare = [level for level, floor in zip(doses.levels, doses.ends[0]) if floor == NO_FLOOR]
-    if bare and doses.controls[:, 0].any():
-        yield (
-            f"Controls responded, but there are none for {design_info.columns.by} {listing(bare)}, "
-            'whose floor is taken as zero. Pass floor="shared" if the controls stand for every '
-            'group, or floor="estimate".'
-        )
+    drop = estimate.rivals[0].drop if estimate.rivals else np.nan
+    notes = {
+        'The curve reaches p = 1 at a tested dose. Trust only limits by method="profile".': (
+            estimate.on_boundary
+        ),
+        f"The likelihood has another maximum, lower by only {drop:.2g} in log-likelihood (see "
+        'fit.rivals). Limits by method="profile" allow for it better than the others.': drop >= 0,
+        f"Controls responded, but there are none for {curves.design_info.columns.by} "
+        f'{listing(bare)}, whose floor is taken as zero. Pass floor="shared" if the controls '
+        'stand for every group, or floor="estimate".': bare and doses.controls[:, 0].any(),
+    }
+    return _that_apply(notes) + tuple(
+        f"The fitted response{_for(curves, level)} falls as the dose rises, so the curve does not "
+        "lead down to the controls. Do not extrapolate it."
+        for level, series, slope in zip(curves.doses.levels, curves.doses.series, slopes)
+        if slope < -1e-9 and sum(series.controls)
+    )
 
 
 def _that_apply(notes: dict[str, Any]) -> tuple[str, ...]:
@@ -289,7 +279,3 @@ def _limits(curves: Curves, level: float, method: str) -> str:
 def _label(key: Any) -> str:
     *group, share = key if isinstance(key, tuple) else (key,)
     return " ".join([*map(str, group), f"ED{100 * share:.10g}"])
-
-
-def _p(value: float) -> str:
-    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"

@@ -34,7 +34,7 @@ def spearman_karber(series: Series, trim: float | None) -> tuple[float, float, f
 
     Implements: spearman-karber, trimmed-spearman-karber (chapter 12).
     """
-    sign, series = (-1, series.mirrored()) if falls(series) else (1, series)
+    sign, series = (-1, series.mirrored()) if _falls(series) else (1, series)
     p, c, d = net_proportions(series)
     least = float(max(p[0], 1 - p[-1]))
     trim = least if trim is None else trim
@@ -59,7 +59,7 @@ def spearman_karber(series: Series, trim: float | None) -> tuple[float, float, f
 
 
 def net_proportions(series: Series) -> tuple[Floats, float, float]:
-    """The proportions, made to rise and to run from the floor to the ceiling; and those two.
+    """The proportions, made monotone and to run from the floor to the ceiling; and those two.
 
     With no link, an unknown floor is the response of the controls, or else at the lowest dose,
     and an unknown ceiling is that at the highest.
@@ -67,12 +67,14 @@ def net_proportions(series: Series) -> tuple[Floats, float, float]:
     from scipy.optimize import isotonic_regression
 
     y, m = np.column_stack([np.cumsum(series.controls), (series.successes, series.trials)])
-    smooth = isotonic_regression(y[m > 0] / m[m > 0], weights=m[m > 0]).x
-    c, d = np.where(np.isnan(series[4:]), smooth[[0, -1]], series[4:])
+    smooth = isotonic_regression(
+        y[m > 0] / m[m > 0], weights=m[m > 0], increasing=not _falls(series)
+    ).x
+    c, d = np.where(np.isnan(series[4:]), [smooth.min(), smooth.max()], series[4:])
     return ((smooth[-len(series.x) :] - c) / (d - c if d > c else np.inf)).clip(0, 1), c, d
 
 
-def falls(series: Series) -> bool:
+def _falls(series: Series) -> bool:
     return not sum(series.controls) and series.trend < 0
 
 

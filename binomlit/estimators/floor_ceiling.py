@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from binomlit.data.matrix import Floats, Mask, Matrix
-from binomlit.data.rows import Block
+from binomlit.data.rows import Block, blas_held
 from binomlit.errors import FitError
 from binomlit.estimators.floor_ceiling_model import (
     Doses,
@@ -48,6 +48,7 @@ MOST_DOSES = 200
 LEAST_GAIN = 2e-7
 
 
+@blas_held()
 def floor_ceiling_estimate(doses: Doses, link: Link) -> "FloorCeilingEstimate | dict[int, Floats]":
     """The estimate; or the groups that have no best curve, with the x that each leaves at c.
 
@@ -56,11 +57,11 @@ def floor_ceiling_estimate(doses: Doses, link: Link) -> "FloorCeilingEstimate | 
     search = Search(doses, link)
     likelihood, width = search.likelihood, len(search.transform)
     results = search.maxima([(search.pooled or search).through(0)])
-    is_done = results[0].converged or search.unbeaten_steps(results[0].theta)
-    best = results[0] if is_done else maximise(likelihood, results[0].theta, 300)
-    for result in results if is_done else [*results, best]:
-        is_tied = 2 * (results[0].point.value - result.point.value) < LEAST_GAIN
-        if is_tied and (steps := search.unbeaten_steps(result.theta)):
+    if not (results[0].converged or search.unbeaten_steps(results[0].theta)):
+        results[0] = maximise(likelihood, results[0].theta, 300)
+    best = results[0]
+    for tied in (one for one in results if 2 * (best.point.value - one.point.value) < LEAST_GAIN):
+        if steps := search.unbeaten_steps(tied.theta):
             return steps
     # An angle so near a multiple of π/2 that c or 1 − d is 10⁻¹⁴ is on the boundary.
     edges = np.round(best.theta / (np.pi / 2)) * (np.pi / 2)
@@ -75,7 +76,7 @@ def floor_ceiling_estimate(doses: Doses, link: Link) -> "FloorCeilingEstimate | 
         )
     factor = np.eye(len(theta) + len(likelihood.held))[:, np.flatnonzero(~is_held)] @ inner
     angles = likelihood.parameters(theta)[search.place_of]
-    rivals, near_steps = search.rivals(best, results[1:])
+    rivals, near_steps = search.rivals(results)
     return FloorCeilingEstimate(
         method="ml",
         rows=doses.rows,
@@ -100,15 +101,12 @@ class FloorCeilingEstimate(Estimate):
     The errors are those of the model in which any asymptote at 0 or 1 is held there.
     """
 
+    has_extra_parameters = True  # even if the asymptotes are fixed, since `link` is F alone
+
     search: "Search"
     asymptote_factor: Floats  # the rows of the covariance factor for the asymptotes, unscaled
     angles: Floats  # of all the asymptotes
     steps: tuple[Rival, ...]  # nearly vertical curves that fit almost as well
-
-    @property
-    def has_extra_parameters(self) -> bool:
-        """Even fixed asymptotes count, since `link` is F alone."""
-        return True
 
     @property
     def asymptotes(self) -> Floats:
@@ -198,6 +196,7 @@ class Search:
     def starts(self) -> list[list["Start"]]:
         return [_starts(one, self.likelihood.link) for one in self.doses.series]
 
+    @blas_held()
     def maxima(self, starts: list[Floats], *hypothesis: Floats) -> list[OptimiserResult]:
         """Where the runs end, best first, if need be with constraints @ θ = values.
 
@@ -253,25 +252,18 @@ class Search:
         best = [min(own[2 * self.doses.parallel :], key=lambda step: step[0]) for own in limits]
         return {g: low for g, (deviance, low) in enumerate(best) if deviance <= curves[g]}
 
-    def rivals(
-        self, best: OptimiserResult, others: list[OptimiserResult]
-    ) -> list[tuple[Rival, ...]]:
+    def rivals(self, results: list[OptimiserResult]) -> list[tuple[Rival, ...]]:
         """The close local maxima that are curves, and the close results that are all but steps."""
-        width, seen = len(self.transform), [best]
-        curves: list[OptimiserResult] = []
-        steps: list[OptimiserResult] = []
-        for other in others:
-            # Angles that differ in sign give one curve, so only the lines are compared.
-            moves = abs(other.theta - [one.theta for one in seen])[:, :width]
-            is_new = (moves @ self.likelihood.column_scale[:width]).min() > 1e-4
-            if is_new and other.point.value > best.point.value - CLOSE_RIVAL:
-                seen.append(other)
-                is_curve = other.converged and not self.unbeaten_steps(other.theta)
-                (curves if is_curve else steps).append(other._replace(converged=True))
-        return [
-            rivals_of(best, kind, self.likelihood.relative_loglik, self.transform)
-            for kind in (curves, steps)
-        ]
+        close = [one for one in results if one.point.value > results[0].point.value - CLOSE_RIVAL]
+        # Angles that differ in sign give one curve, so only the lines are compared.
+        lines = [(one.theta * self.likelihood.column_scale)[: len(self.transform)] for one in close]
+        kinds: tuple[list[OptimiserResult], ...] = [], []
+        for i, other in enumerate(close[1:], 1):
+            if abs(lines[i] - lines[:i]).sum(axis=1).min() > 1e-4:
+                is_step = not other.converged or bool(self.unbeaten_steps(other.theta))
+                kinds[is_step].append(other._replace(converged=True))
+        loglik = self.likelihood.relative_loglik
+        return [rivals_of(results[0], kind, loglik, self.transform) for kind in kinds]
 
     def _rows_of(self, g: int) -> Mask:
         """A group's doses, and the controls that share its floor."""

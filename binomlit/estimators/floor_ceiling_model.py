@@ -78,18 +78,16 @@ class Doses:
     @cached_property
     def lines(self) -> Floats:
         """The combinations of the coefficients that are the groups' intercepts, then slopes."""
-        count = len(self.levels)
-        width = count + (1 if self.parallel else count)
+        width = (count := len(self.levels)) + (1 if self.parallel else count)
         return np.array(
-            [np.maximum(np.eye(count, width, k), np.eye(1, width, k)) for k in (0, count)]
+            [np.eye(count, width, k) + np.eye(1, width, k) > 0 for k in (0, count)], float
         )
 
-    def design(self, group: Indices, x: Floats) -> Dense:
+    def design(self, group: Indices | int, x: Floats) -> Dense:
         """A control is on no line. Its row is zero, but for the place of its floor as its x."""
         is_treated = x > -np.inf
         intercepts, slopes = self.lines[:, group * is_treated]
-        along = np.where(is_treated, x, group)
-        return Dense(is_treated[:, None] * intercepts + along[:, None] * slopes)
+        return Dense((is_treated * intercepts.T + np.where(is_treated, x, group) * slopes.T).T)
 
     def decode(self, X: Matrix) -> tuple[Mask, Indices]:
         """Which rows of a `design` are treated, and the places of their floors and ceilings."""
@@ -112,8 +110,7 @@ class Doses:
 
     def pooled(self, most: int) -> "Doses":
         """With neighbouring doses merged at their mean, so that no group has more than `most`."""
-        group, x, counts = self.totals
-        x = x.copy()
+        (group, _, counts), x = self.totals, self.totals[1].copy()
         for g, series in enumerate(self.series):
             bins = np.arange(len(series.x)) * min(most, len(series.x)) // len(series.x)
             means = np.bincount(bins, series.x * series.trials) / np.bincount(bins, series.trials)

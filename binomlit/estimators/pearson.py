@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from binomlit.data.matrix import Floats, Mask
 from binomlit.data.rows import Block
@@ -26,20 +26,20 @@ class Evidence(NamedTuple):
     overdispersed: bool
 
     def __str__(self) -> str:
-        p_value = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
-        if np.isnan(self.p_value):
-            p_value = "groups too small for a p-value"
-        line = (
-            f"Dispersion {self.dispersion:.2f} "
-            f"(Pearson X² {self.pearson:.2f} on {self.df:,} df, {p_value})."
-        )
-        if not self.overdispersed:
-            return line
-        return (
-            f"{line} The counts vary more than this binomial model allows. If no term is missing, "
-            f"the standard errors are about {1 - self.dispersion**-0.5:.0%} too small: "
+        advice = (
+            " The counts vary more than this binomial model allows. If no term is missing, "
+            f"the standard errors are about {1 - max(self.dispersion, 1) ** -0.5:.0%} too small: "
             'refit with overdispersion="quasi", "williams" or "betabinomial".'
         )
+        test = "groups too small for a p-value" if np.isnan(self.p_value) else worded(self.p_value)
+        return (
+            f"Dispersion {self.dispersion:.2f} (Pearson X² {self.pearson:.2f} on {self.df:,} df, "
+            f"{test}).{advice * self.overdispersed}"
+        )
+
+
+def worded(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
 
 
 @np.errstate(all="ignore")
@@ -73,13 +73,9 @@ def dispersion_df(estimate: Estimate) -> int:
 
     Implements: separated-dispersion (chapter 11).
     """
-    if estimate.separation is None and not estimate.on_boundary:
-        df = residual_df(estimate)
-    else:
-        # The covariance factor has a column for each direction that the other rows leave free.
-        varying = estimate.rows.total(lambda b: estimate.repeats(b) @ can_vary(estimate, b))
-        df = round(float(varying)) - estimate.cov_factor.shape[1]
-    if df < 1:
+    # The covariance factor has a column for each direction that those rows leave free.
+    varying = estimate.rows.total(lambda b: estimate.repeats(b) @ can_vary(estimate, b))
+    if (df := round(float(varying)) - estimate.cov_factor.shape[1]) < 1:
         raise DataError(
             "Overdispersion needs residual degrees of freedom, but the model has as many "
             "parameters as rows, not counting rows fitted at 0% or 100%, which cannot vary. Use "
@@ -111,8 +107,8 @@ def evidence(estimate: Estimate) -> Evidence | None:
     if df < 1 or reweighted or 3 * informative < df + estimate.parameter_count:
         return None
     pearson = pearson_statistic(estimate)
-    p_value = float(special.chdtrc(df, pearson))
+    p_value = float(scipy.special.chdtrc(df, pearson))
     # One surprise in a sparse row can make X² large by itself, so the others must agree.
     share = informative / (df + estimate.parameter_count)
-    agreed = special.chdtrc(df * share, informative_pearson) < 0.05
+    agreed = scipy.special.chdtrc(df * share, informative_pearson) < 0.05
     return Evidence(pearson, df, pearson / df, p_value, bool(p_value < 0.05 and agreed))
