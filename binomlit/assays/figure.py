@@ -83,7 +83,9 @@ def _bands(curves: Curves, grid: Floats, level: float) -> dict[Any, Floats]:
     """For each group that has a curve, p and its limits at the doses of the grid."""
     groups, (*_, dose, by) = curves.doses.levels, curves.design_info.columns
     labels = {by: [one for one in groups for _ in grid]} if by else {}
-    table = curves.fit.predict({dose: np.tile(grid, len(groups))} | labels, level=level, method="wald")
+    table = curves.fit.predict(
+        {dose: np.tile(grid, len(groups))} | labels, level=level, method="wald"
+    )
     return dict(zip(groups, np.split(table[["probability", "lower", "upper"]].values, len(groups))))
 
 

@@ -51,6 +51,12 @@ class FloorCeilingFit(Fit):
         response = super().residuals("response", **options)
         return response / self._design_info.data_labels.per_input_row(slope, kind)
 
+    def goodness_of_fit(self) -> pd.DataFrame:
+        """As `Fit.goodness_of_fit`, without the tests that add a term to η."""
+        table = super().goodness_of_fit()
+        table.loc[["link", "calibration"]] = np.nan, 0, np.nan, "p depends on more than η"
+        return table
+
     def plot(self, x: str | None = None, by: Any = None, **options: Any) -> Any:
         """As `Fit.plot`, against the dose by default, since η alone does not give p."""
         columns = self._design_info.columns

@@ -194,12 +194,14 @@ class Penalised:
 
     def at(self, theta: Floats, is_stepping: bool = True) -> Adjusted:
         """The information has the penalty's own curvature wherever a step would gain by it."""
-        here, count = AdjustedScore(self.likelihood).at(theta), self.likelihood.row_count
+        here = AdjustedScore(self.likelihood).at(theta)
         if here.value > -np.inf and self._has_many_trials:
             here.value = self.likelihood.relative_loglik(theta) + penalty(here.cov_factor)
         here.value += CONSTANT
         if is_stepping and here.value > -np.inf and here.sensitivity > LOW_SENSITIVITY:
-            is_small = count * min(count, len(theta) ** 2) <= MOST_ENTRIES
+            is_small = (count := self.likelihood.row_count) * min(
+                count, len(theta) ** 2
+            ) <= MOST_ENTRIES
             axes = here.cov_factor if is_small else self._axes(here)
             inverse = axes.T @ here.expected
             hessian = (self._hessian if is_small else self._differenced)(theta, here, axes)
