@@ -42,9 +42,8 @@ def conditional(
             "stratum or repeat the whole stratum, and the two give different answers. For the "
             "first, pass counts with trials=. For the second, repeat the rows under new labels."
         )
-    block = in_memory(rows)
-    lengths = np.linalg.norm(block.X.dense()[block.used], axis=0)
-    whole = ConditionalLikelihood.of(block, strata.codes, np.arange(rows.count), lengths)
+    lengths = np.sqrt(rows.total(lambda b: b.X.gram(b.used.astype(float)).diagonal()))
+    whole = ConditionalLikelihood.of(in_memory(rows), strata.codes, np.arange(rows.count), lengths)
     if not len(whole.strata):
         raise DataError(
             f"No stratum of {strata.factor!r} has both a success and a failure, so the totals "

@@ -39,15 +39,16 @@ class ConditionalLikelihood:
 
     @classmethod
     def of(cls, block: Block, strata: Indices, positions: Indices, lengths: Floats) -> Self:
-        """From rows in any order, whose weights are already in the counts."""
+        """From dense rows in any order, with an offset, and any weights already in the counts."""
         varies = np.bincount(strata, block.successes) * np.bincount(strata, block.failures) > 0
         kept = np.flatnonzero(varies[strata] & block.used)
         kept = kept[np.argsort(strata[kept], kind="stable")]
         is_first = np.diff(strata[kept], prepend=-1) > 0
         block, strata = block.take(kept), np.cumsum(is_first, dtype=np.intp) - 1
-        X, first = block.X.dense(), np.flatnonzero(is_first)[strata]
-        offset = block.eta(np.zeros(X.shape[1]))
-        block = block._replace(X=Dense(X - X.take(first, axis=0)), offset=offset - offset[first])
+        # `take` has made copies, which can be changed in place.
+        first = np.flatnonzero(is_first)[strata]
+        for column in (*block.X.dense().T, block.offset):
+            column -= column[first]  # type: ignore[index, operator]
         return cls(block, strata, positions[kept], lengths)
 
     def keep(self, chosen: Mask) -> Self:
@@ -114,7 +115,6 @@ def batches(block: Block, strata: Indices) -> Iterator[Batch]:
     cases = np.where((successes > failures)[strata], block.failures, block.successes)
     signs, is_single = np.where(successes > failures, -1, 1), np.minimum(successes, failures) == 1
     shapes, starts = 2 * np.ceil(2 * np.log2(sizes)) + is_single, np.cumsum(sizes) - sizes
-    columns, offset = np.ascontiguousarray(block.X.dense().T), block.eta(np.zeros(block.X.shape[1]))
     for shape in np.unique(shapes):
         alike = np.flatnonzero(shapes == shape)
         for some in np.array_split(alike, min(len(alike), 1 + sizes[alike].sum() // BATCH_ROWS)):
@@ -122,10 +122,10 @@ def batches(block: Block, strata: Indices) -> Iterator[Batch]:
             is_real = places < sizes[some]
             rows = starts[some] + places * is_real
             yield Batch(
-                columns.take(rows, axis=1) * signs[some],
+                np.multiply(block.X.dense().take(rows.T, axis=0).T, signs[some], order="C"),
                 cases[rows] * is_real,
                 trials[rows] * is_real,
-                offset[rows] * signs[some],
+                block.offset[rows] * signs[some],  # type: ignore[index]
                 is_single[some[0]],
             )
 
