@@ -132,7 +132,10 @@ class Integrand:
 
 
 class Laplace(Marginal):
-    """The approximation with its exact gradient. The information is from differences of that."""
+    """The approximation with its exact gradient. The information is from differences of that.
+
+    Implements: laplace-approximation, laplace-several (chapter 17).
+    """
 
     def __init__(self, rows: GroupedRows) -> None:
         super().__init__(rows)

@@ -36,7 +36,10 @@ FEW_GROUPS = 30
 def mixed(
     rows: Rows, likelihood: Likelihood, groupings: Sequence[Grouping], names: Sequence[str]
 ) -> "MixedEstimate":
-    """The maximum of the true integral for one grouping factor, and of Laplace's for several."""
+    """The maximum of the true integral for one grouping factor, and of Laplace's for several.
+
+    Implements: random-intercept-model, random-slopes (chapter 17).
+    """
     if not likelihood.link.has_one_maximum:
         raise ValueError(
             f"Under the {likelihood.link.name} link a random effect is not supported: the integral "
@@ -281,7 +284,10 @@ class MixedEstimate(Estimate):
 
     @property
     def effects(self) -> list[Effects]:
-        """For each random term, the modes with their standard errors, at the estimated θ."""
+        """For each random term, the modes with their standard errors, at the estimated θ.
+
+        Implements: shrinkage (chapter 17).
+        """
         effects = []
         for modes, z in zip(self.modes, self.term_transform):
             codes = [

@@ -36,6 +36,8 @@ def gauss_hermite(count: int, dimension: int) -> tuple[Floats, Floats]:
     """Nodes t, one to a row, and log weights ω, with Σ ω f(t) ≈ ∫ f(t) dt / (2π)^(dimension/2).
 
     The far corners of the grid carry no weight and are left out, less far as `count` grows.
+
+    Implements: gauss-hermite (chapter 17).
     """
     line, weights = special.roots_hermitenorm(count)
     radius_squared = min(36 + count, 1200)
@@ -76,7 +78,10 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
 
 
 class Integrand:
-    """Q(u) at one θ, for each group of a batch. It is concave, so it has one mode."""
+    """Q(u) at one θ, for each group of a batch. It is concave, so it has one mode.
+
+    Implements: one-mode (chapter 17).
+    """
 
     def __init__(self, rows: GroupedRows, batch: Batch, theta: Floats) -> None:
         beta, L = rows.split(theta)
@@ -103,7 +108,10 @@ class Integrand:
         return modes, inverse_factor(point.information)
 
     def integral(self, modes: Floats, factors: Floats, count: int) -> tuple[Point, float]:
-        """The batch's share of ℓ and its derivatives, and a bound on the error of the first."""
+        """The batch's share of ℓ and its derivatives, and a bound on the error of the first.
+
+        Implements: adaptive-quadrature (chapter 17).
+        """
         nodes, log_weights = gauss_hermite(count, modes.shape[1])
         _, length, width = self.batch.X.shape
         size = max(CACHED // max(len(nodes) * length, width * max(width, len(nodes))), 1)
@@ -117,7 +125,10 @@ class Integrand:
     def _moments(
         self, some: slice, modes: Floats, factors: Floats, nodes: Floats, log_weights: Floats
     ) -> tuple[Point, float]:
-        """The score is the posterior mean of Q's; the information, that of Q's less a variance."""
+        """The score is the posterior mean of Q's; the information, that of Q's less a variance.
+
+        Implements: fisher-louis (chapter 17).
+        """
         R, rows, (count, q) = factors[some], self.rows, nodes.shape
         u = modes[some] + np.tensordot(nodes, R, (1, 2))
         values, scores, weights = self.row_values(u, some)
@@ -163,7 +174,10 @@ class Integrand:
 
 
 class Quadrature(Marginal):
-    """The true integral, with as many nodes for each batch as it needs."""
+    """The true integral, with as many nodes for each batch as it needs.
+
+    Implements: marginal-likelihood (chapter 17).
+    """
 
     def __init__(self, rows: GroupedRows) -> None:
         super().__init__(rows)
