@@ -39,7 +39,8 @@ class Changes:
             if alone and design.factors[users[0]].source is None and not has_levels:
                 yield column_change(self.rows, name, alone.start, len(design.names))
                 continue
-            is_contrast = has_levels or variable.iloc[self.used].isin([0, 1]).all()
+            is_number = self.columns[name].kind == "number"
+            is_contrast = has_levels or (is_number and variable.iloc[self.used].isin([0, 1]).all())
             follow = self._by_level if is_contrast else self._by_slope
             followed, change = follow(name, variable, [] if variable.hasnans else users)
             if followed:

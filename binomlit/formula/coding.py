@@ -64,7 +64,7 @@ class Coding(NamedTuple):
         if self.contrasts is None and column.kind == "number":
             return self
         levels = column.as_factor().levels_in_use(counted)
-        _require_narrow(len(levels), f"{self.label!r} has {len(levels):,} levels")
+        _require_narrow(len(levels), self.label, "{!r} has {:,} levels")
         if self.contrasts is None:
             return Coding(self.label, levels, None, True, TreatmentContrasts())
         seen = set(levels)
@@ -112,8 +112,9 @@ def products_of(terms: Sequence[Term], codings: Sequence[Coding], first: int = 0
     sizes = [max(len(c.levels or c.fields or [0]), 1 + c.spans_intercept) for c in codings]
     for term in terms:
         # Whatever its coding, the model spans every cell of each of its terms.
-        cells = prod(sizes[f] for f in term.factors)
-        _require_narrow(cells, f"{term.label!r} needs {cells:,} coefficients")
+        _require_narrow(
+            prod(sizes[f] for f in term.factors), term.label, "{!r} needs {:,} coefficients"
+        )
     products, columns = [], range(0)
     for place, factors in _full_rank_layout(tuple(t.factors for t in terms), spanning)[first:]:
         parts = tuple(codings[f].part(f, reduced) for f, reduced in factors)
@@ -122,7 +123,7 @@ def products_of(terms: Sequence[Term], codings: Sequence[Coding], first: int = 0
     if not (width := columns.stop):
         raise DataError("The formula leaves no coefficient to estimate.")
     widest = terms[max(products, key=lambda one: len(one.columns)).term].label
-    _require_narrow(width, f"The formula needs {width:,} coefficients, most of all for {widest!r}")
+    _require_narrow(width, widest, "The formula needs {1:,} coefficients, most of all for {0!r}")
     return [one for one in products if one.columns]
 
 
@@ -144,9 +145,10 @@ def _full_rank_layout(
     ]
 
 
-def _require_narrow(width: int, cause: str) -> None:
+def _require_narrow(width: int, label: str, cause: str) -> None:
     if width > MOST_COEFFICIENTS:
         raise DataError(
-            f"{cause}, and the limit is {MOST_COEFFICIENTS:,} coefficients. Leave out a column "
-            "that only identifies rows, merge rare levels, or use fewer interactions."
+            f"{cause.format(label, width)}, and the limit is {MOST_COEFFICIENTS:,} coefficients. "
+            "Leave out a column that only identifies rows, merge rare levels, or use fewer "
+            "interactions."
         )

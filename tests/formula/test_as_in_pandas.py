@@ -123,6 +123,7 @@ DATES = pl.from_pandas(TABLE).cast({"day": pl.Date})
 )
 def test_dates_of_any_type(table):
     assert_fits_as("day.dt.year", TABLE.day.dt.year, table)
+    assert list(bl.glm("y ~ day.dt.year", table, "m").marginal_effects().index) == ["day.dt.year"]
     for limit in ("START", "'2023-01-01'", "datetime.date(2023, 1, 1)"):
         assert_fits_as(f"I(day > {limit})", TABLE.day > "2023-01-01", table)
 
