@@ -188,8 +188,5 @@ def _index(names: tuple[str, ...]) -> "pd.Index":
 def _column_extremes(block: Any) -> Floats:
     """Rows that show each column's least and greatest value among the rows that count."""
     used = np.flatnonzero(block.used)
-    extremes = [np.empty((0, block.X.shape[1]))]
-    for first in range(0, len(used), 4096):
-        part = block.X.take(used[first : first + 4096]).dense()
-        extremes.append(np.stack([part.min(axis=0), part.max(axis=0)]))
-    return np.concatenate(extremes)
+    parts = (block.X.take(used[i : i + 4096]).dense() for i in range(0, len(used), 4096))
+    return np.reshape([(one.min(0), one.max(0)) for one in parts], (-1, block.X.shape[1]))

@@ -50,10 +50,10 @@ class DaskRows(Rows):
         self.read, self.steps = read, steps
 
     def each(self, function: Callable[[Block], T]) -> Iterator[T]:
-        return chain.from_iterable(self.by_chunk(partial(_each, function)))
+        return chain.from_iterable(self.by_chunk(partial(_gathered, list, function)))
 
     def total(self, function: Callable[[Block], T]) -> T:
-        return reduce(add, self.by_chunk(partial(_total, function)))
+        return reduce(add, self.by_chunk(partial(_gathered, partial(reduce, add), function)))
 
     def derive(self, function: Callable[[Block], Block]) -> "DaskRows":
         return DaskRows(self.blocks, self.count, self.read, (*self.steps, _packed(function)))
@@ -193,9 +193,5 @@ def _read(
     return block._replace(first=first)
 
 
-def _each(function: Callable[[Block], T], blocks: Iterator[Block]) -> list[T]:
-    return list(map(function, blocks))
-
-
-def _total(function: Callable[[Block], T], blocks: Iterator[Block]) -> T:
-    return reduce(add, map(function, blocks))
+def _gathered(gather: Any, function: Callable[[Block], Any], blocks: Iterator[Block]) -> Any:
+    return gather(map(function, blocks))

@@ -192,16 +192,12 @@ def as_matrix(X: Any, data_labels: Labels) -> Matrix:
         return X
     if hasattr(X, "tocsr"):
         return Sparse(with_columns(X).tocsr(copy=True))
-    array = with_columns(X if is_long_array(X) else as_numbers(X, "X", data_labels))
+    # Plain numbers may be too many to convert to float64 all at once.
+    is_plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
+    array = with_columns(X if is_plain else as_numbers(X, "X", data_labels))
     if array.size <= MOST_COPIED:
-        return Dense(array.copy(order="F"))
+        return Dense(np.array(array, np.float64, order="F"))
     return (Dense if array.dtype == np.float64 else Narrow)(np.asarray(array))
-
-
-def is_long_array(values: Any) -> bool:
-    """Whether these are plain numbers, too many to convert to float64 all at once."""
-    is_plain = type(values) in (np.ndarray, np.memmap)
-    return is_plain and values.size > MOST_COPIED and values.dtype.kind in "fiub"
 
 
 def with_columns(X: Any) -> Any:

@@ -56,14 +56,6 @@ class Table:
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def place(self, name: str) -> int:
-        """Where the one column of that name stands."""
-        if name not in self.names:
-            raise self.absent(name)
-        if self.names.count(name) > 1:
-            raise DataError(f"The table has more than one column named {name!r}. Rename them.")
-        return self.names.index(name)
-
     def absent(self, name: str) -> DataError:
         """The error for a name that no column has."""
         fault, names = f"The table has no column {name!r}.", self.names
@@ -91,7 +83,11 @@ class Table:
         """A private copy of any column that was kept."""
         if name in self.used:
             return self.used[name]
-        array = self.arrays[self.place(name)]
+        if name not in self.names:
+            raise self.absent(name)
+        if self.names.count(name) > 1:
+            raise DataError(f"The table has more than one column named {name!r}. Rename them.")
+        array = self.arrays[self.names.index(name)]
         try:
             return from_polars(array) if self.is_polars else from_pandas(array)
         except (TypeError, NotImplementedError) as error:
@@ -106,9 +102,11 @@ class Table:
 
     def text_in(self, rows: Indices) -> Iterator[tuple[str, list[Any]]]:
         """The name of each column that is not of numbers, and its cells in those rows."""
-        for name, array in zip(self.names, self.arrays):
-            if not (array.dtype.is_numeric() if self.is_polars else array.dtype.kind in "biufmM"):
-                yield name, list(array[rows])
+        return (
+            (name, list(array[rows]))
+            for name, array in zip(self.names, self.arrays)
+            if not (array.dtype.is_numeric() if self.is_polars else array.dtype.kind in "biufmM")
+        )
 
     def wholly_empty(self, rows: Indices) -> Indices:
         """Those of the rows that have nothing in any column."""

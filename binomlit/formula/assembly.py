@@ -90,7 +90,11 @@ def _assemble(products: Sequence[Product], values: Sequence[Any], count: int) ->
     # Other contrasts are applied to stored indicators, which follow the dense columns.
     from scipy import sparse
 
-    blocks = [reduce(sparse.kron, map(_contrasts, reversed(one.parts))) for one in coded]
+    by_part = (
+        [sparse.eye(len(p.names)) if p.contrasts is None else p.contrasts for p in one.parts]
+        for one in coded
+    )
+    blocks = [reduce(sparse.kron, reversed(own)) for own in by_part]
     starts = accumulate((block.shape[0] for block in blocks), initial=len(columns))
     slots = [slot for one, start in zip(coded, starts) for slot in _slots(one, values, start)]
     coding = sparse.csr_array(sparse.block_diag([sparse.eye(len(columns)), *blocks]))
@@ -131,12 +135,6 @@ def _slots(one: Product, values: Sequence[Any], start: int) -> list[Slot]:
         return [Slot(columns[0], codes)]
     entries = _multiplied(numeric, one.scale, values) * np.ones((1, len(codes)))
     return [Slot(own, codes, entry) for own, entry in zip(columns, entries)]
-
-
-def _contrasts(part: Part) -> Any:
-    from scipy.sparse import eye
-
-    return eye(len(part.names)) if part.contrasts is None else part.contrasts
 
 
 def _level_columns(one: Product) -> int:

@@ -41,8 +41,9 @@ class Changes:
                 continue
             is_number = self.columns[name].kind == "number"
             is_contrast = has_levels or (is_number and variable.iloc[self.used].isin([0, 1]).all())
+            can_change = (has_levels or is_number) and not variable.hasnans
             follow = self._by_level if is_contrast else self._by_slope
-            followed, change = follow(name, variable, [] if variable.hasnans else users)
+            followed, change = follow(name, variable, users if can_change else [])
             if followed:
                 yield change
             yield from (self._as_predictor(f) for f in users if f not in {*followed, *done})
@@ -82,8 +83,8 @@ class Changes:
         def moved(f: int, some: Indices, x: Floats) -> Floats:
             return self._encoded(f, self.used[some], name, from_array(x))
 
-        slopes, is_number = {}, self.columns[name].kind == "number"
-        for f in (f for f in users if is_number and self.design.codings[f].levels is None):
+        slopes = {}
+        for f in [f for f in users if self.design.codings[f].levels is None]:
             with suppress(DataError):
                 slope = derivative(partial(moved, f), variable.to_numpy(float)[self.used])
                 if np.nan_to_num(slope).any():
@@ -138,17 +139,15 @@ class Changes:
 
     def _derivative(self, slopes: dict[int, Floats], block: Block) -> Matrix | None:
         """By the product rule: each factor's derivative in its place, and zero for other terms."""
-        rows, parts = block.first + np.flatnonzero(block.used), []
+        rows, parts = block.first + np.flatnonzero(block.used), list[Any]()
         for f, slope in slopes.items():
             products = [
                 one if any(part.factor == f for part in one.parts) else one._replace(scale=0.0)
                 for one in self.design.products
             ]
             X = self._matrix(rows, {f: slope[:, rows]}, self.design._replace(products=products))
-            if X is None:
-                return None
             parts.append((np.ones(len(rows)), X))
-        return Combination(parts)
+        return Combination(parts) if all(X for _, X in parts) else None
 
 
 # One-sided differences on five and on four points, from the increments over the first point.

@@ -1,7 +1,7 @@
 """What the rows and columns of a model mean when it was made from a formula."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from binomlit.data.column import Column
 from binomlit.data.design_info import Change, DesignInfo, NewRows, Term
+from binomlit.data.labels import Labels
 from binomlit.data.records import check_design
 from binomlit.data.rows import Rows
 from binomlit.data.table import Table
@@ -90,16 +91,16 @@ class FormulaDesignInfo(DesignInfo):
             shift = frame.numbers(offset[0].label, offset[0](frame)) if offset else None
         X = self.design.matrix(values, frame.count)
         check_design(X, self.names, frame.data_labels)
-        counts = frame.data_labels.in_use(self._trials(trials[0], table)) if trials else None
-        is_known = counts is not None and not np.isnan(counts).any()
-        return NewRows(X, shift, counts if is_known else None, frame.data_labels, groupings)
+        counts = self._trials(trials[0], table, frame.data_labels) if trials else None
+        return NewRows(X, shift, counts, frame.data_labels, groupings)
 
-    def _trials(self, trials: Transform, table: Table) -> Any:
-        """Those of each new row, or nan where they are not given. A probability needs none."""
+    def _trials(self, trials: Transform, table: Table, predicted: Labels) -> Any:
+        """Those of the new rows, or None if any is not given. A probability needs none."""
         with frame_for([trials], table, "drop", is_new=True) as frame:
             conform(frame, [trials], self.fitted)
             counts = frame.numbers(trials.label, trials(frame))
-        return replace(frame.data_labels, labels=None).per_input_row(counts, "trials")
+        counts = predicted.in_use(np.asarray(frame.data_labels.per_input_row(counts, "trials")))
+        return None if np.isnan(counts).any() else counts
 
     def column(self, name: str) -> Column:
         return self.table.column(name)

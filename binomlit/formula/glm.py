@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from binomlit.data.matrix import Mask
+from binomlit.data.matrix import Mask, everywhere
 from binomlit.data.records import checked_records
 from binomlit.data.rows import Block, Rows
 from binomlit.data.table import Table, column_name, listing
@@ -108,35 +108,32 @@ def formula_model(
     table = Table(data)
     given = {"trials": trials, "offset": offset, "weights": weights}
     parsed = parse(formula, table.names, *(column_name(*one, table.names) for one in given.items()))
-    for name in parsed.mentioned:
-        table.place(name)
+    if absent := [name for name in parsed.mentioned if name not in table.names]:
+        raise table.absent(absent[0])
 
     def bound(expressions: Any) -> list[Any]:
         return [one and Transform(one, scope, table) for one in expressions]
 
-    records, factors = bound(parsed.records), bound(parsed.factors)
-    slopes = [bound(group.factors) for group in parsed.groups]
+    response, totals, shift, _ = records = bound(parsed.records)
+    factors, slopes = bound(parsed.factors), [bound(group.factors) for group in parsed.groups]
     labels = bound(one for group in parsed.groups for one in group.labels)
     predictors = [*factors, *(one for own in slopes for one in own)]
-    if idle := [one.label for one in [records[0], *predictors] if not one.uses]:
+    if idle := [one.label for one in [response, *predictors] if not one.uses]:
         raise DataError(f"{idle[0]} uses no column of the table, which has {listing(table.names)}.")
     with frame_for([*filter(None, records), *predictors, *labels], table, missing) as frame:
         frame.require_rows()
         screen(frame, [*(one for one in records if one and one.source), *predictors, *labels])
-        computed = {one.label: one(frame) for one in records if one}
-        counts = frame.counts(*(one and one.label for one in records), computed)  # type: ignore[call-arg]
-        counted = (
-            _learn(predictors, frame, counts, weight_kind) if records[1] or records[3] else None
-        )
+        counts, counted = _counts(frame, records, predictors, weight_kind)
         design, values = Design.learn(parsed.terms, factors, frame, counted, parsed.is_stratified)
         groups = [GroupDesign.learn(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
     frame.report_dropped()
     groupings = tuple(group.fitted for group in groups)
     # A row that counts for nothing may have a level that has no place in the design.
-    if counted is not None and not np.all(known := [one >= 0 for one in values if one.ndim == 1]):
-        frame.keep(kept := np.flatnonzero(np.all(known, axis=0)))
-        values = [one[..., kept] for one in values]
-        groupings = tuple(one.take(kept) for one in groupings)
+    known = [] if counted is None else [codes >= 0 for codes in values if codes.ndim == 1]
+    if known and not np.all(known):
+        kept = np.flatnonzero(np.all(known, axis=0))
+        frame.keep(kept)
+        values, groupings = [v[..., kept] for v in values], tuple(g.take(kept) for g in groupings)
         counts = [None if one is None else one[kept] for one in counts]
     design_info = FormulaDesignInfo(
         names=design.names,
@@ -146,8 +143,8 @@ def formula_model(
         is_stratified=parsed.is_stratified,
         design=design,
         groups=groups,
-        trials=records[1],
-        offset=records[2],
+        trials=totals,
+        offset=shift,
         table=table,
         fitted=frame.columns,
         values=values,
@@ -158,15 +155,20 @@ def formula_model(
     return Model._of(checked, design_info, link, weight_kind)
 
 
-def _learn(
-    predictors: list[Transform], frame: ModelFrame, counts: list[Any], weight_kind: str | None
-) -> Mask | None:
-    """Let the transforms learn from the rows that count. Give those rows, or None for all."""
+def _counts(
+    frame: ModelFrame, records: list[Any], predictors: list[Transform], weight_kind: str | None
+) -> tuple[list[Any], Mask | None]:
+    """The checked records, and the rows with both trials and weight, or None if that is all.
+
+    The predictors learn their means and knots from those rows, each as often as it is repeated.
+    """
+    y, m, shift, w = (one and one.label for one in records)
+    counts = frame.counts(y, m, shift, w, {one.label: one(frame) for one in records if one})
     successes, failures, _, weights = counts
-    counted = ((successes != 0) | (failures != 0)) & (weights is None or weights != 0)
-    if not counted.any():
+    counted = (successes + failures != 0) & (weights is None or weights != 0)
+    is_all, is_repeated = everywhere(counted), weight_kind == "frequency" and weights is not None
+    if not (is_all or counted.any()):
         raise DataError("No row has both trials and weight, so there is nothing to fit.")
-    is_repeated = weight_kind == "frequency" and weights is not None
-    for one in predictors if is_repeated or not counted.all() else ():
+    for one in predictors if is_repeated or not is_all else ():
         one.learn(frame, counted * weights if is_repeated else counted)
-    return None if counted.all() else counted
+    return counts, None if is_all else counted

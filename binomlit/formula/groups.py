@@ -31,9 +31,8 @@ class GroupDesign(NamedTuple):
         levels = {name: column.levels_in_use() for name, column in columns.items()}
         places = [columns[name].codes_among(own) for name, own in levels.items()]
         codes, cells = pd.factorize(_cells(places, levels), sort=True)
-        rows = np.empty(len(cells), dtype=np.intp)
-        rows[codes] = np.arange(frame.count)
-        labels = [column.levels[column.values[rows]].tolist() for column in columns.values()]
+        chosen = np.unravel_index(cells, [len(own) + 1 for own in levels.values()])
+        labels = [[own[i] for i in at.tolist()] for own, at in zip(levels.values(), chosen)]
         shown = [":".join(map(str, one)) for one in zip(*labels)] if labels[1:] else labels[0]
         design, values = Design.learn(term.terms, factors, frame, counted)
         Z = design.matrix(values, frame.count).dense()

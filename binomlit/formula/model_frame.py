@@ -75,8 +75,10 @@ class ModelFrame:
         self.faults.append(self.data_labels.error(row, name, complaint))
 
     def refuse(self, bad: Mask, name: str, complaint: Any, values: Any) -> None:
-        """Record the first bad row, if any. Its value, in an array or a `Column`, goes to the
-        complaint, which is a function of it or has a {} for it."""
+        """Record the first bad row, if any.
+
+        The complaint is a function of its value, or has a {} for it. `values` may be a `Column`.
+        """
         if np.count_nonzero(bad):
             row = int(bad.argmax())
             cell = values.cell(row) if isinstance(values, Column) else values[row]
@@ -143,8 +145,10 @@ class ModelFrame:
         weights: str | None = None,
         computed: Mapping[str, Column] | None = None,
     ) -> list[Any]:
-        """The checked successes, failures, offset and weights, from the columns of those names
-        unless they were `computed`."""
+        """The checked successes, failures, offset and weights.
+
+        They are the columns of those names, unless they were `computed`.
+        """
         columns = {**self.columns, **(computed or {})}
         if isinstance(trials, float):
             columns["trials"], trials = from_array(np.full(self.count, trials)), "trials"

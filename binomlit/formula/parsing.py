@@ -23,9 +23,10 @@ from binomlit.formula.expression import (
 
 # Quoted text, which is left alone, or a backquoted name.
 _QUOTED = re.compile(r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `([^`]*)` """, re.VERBOSE)
-# In an outline: brackets that group terms, and a chain such as x.abs().round() or (a - b).dt.days.
-_GROUP = re.compile(r"(?<![\w)\]])\((_*)\)(?!\.)")
-_CHAIN = re.compile(r"[\w.]*(?:[(\[]_*[)\]])+(?:\.\w+(?:[(\[]_*[)\]])*)+")
+# In an outline: brackets that group terms, or a chain such as x.abs().round() or (a - b).dt.days.
+_GROUP_OR_CHAIN = re.compile(
+    r"(?<![\w)\]])(\(_*\))(?!\.)|[\w.]*(?:[(\[]_*[)\]])+(?:\.\w+(?:[(\[]_*[)\]])*)+"
+)
 # In an outline: a term of the sum that is strata(...), or is wholly in brackets.
 _SUMMAND = re.compile(r"(?:^|(?<=\+))\s*(strata)?\((_*)\)\s*(?=[+-]|$)")
 # A column of labels, which C() says are all meant as they are spelt.
@@ -92,29 +93,24 @@ def _argument(given: str | float | None) -> Expression | None:
 
 def _outline(text: str) -> str:
     """The text with all that is in quotes or brackets blanked."""
-    depth, marks = 0, []
-    for mark in _QUOTED.sub(lambda match: "_" * len(match[0]), text):
-        depth -= mark in ")]}"
-        marks.append("_" if depth else mark)
-        depth += mark in "([{"
-    return "".join(marks)
+    text = _QUOTED.sub(lambda match: "_" * len(match[0]), text)
+    depths = accumulate((mark in "([{") - (mark in ")]}") for mark in text)
+    return "".join("_" if depth > (mark in "([{") else mark for mark, depth in zip(text, depths))
 
 
 def _braced(text: str) -> str:
     """With each chain of methods in braces, without which formulaic would cut it short."""
-    for group in reversed(list(_GROUP.finditer(_outline(text)))):
-        text = text[: group.start(1)] + _braced(text[slice(*group.span(1))]) + text[group.end(1) :]
-    for chain in reversed(list(_CHAIN.finditer(_outline(text)))):
-        start, end = chain.span()
-        text = f"{text[:start]}{{{text[start:end]}}}{text[end:]}"
+    for match in reversed(list(_GROUP_OR_CHAIN.finditer(_outline(text)))):
+        own = text[match.start() : match.end()]
+        own = f"({_braced(own[1:-1])})" if match[1] else f"{{{own}}}"
+        text = text[: match.start()] + own + text[match.end() :]
     return text
 
 
 def _factor(text: str, columns: tuple[str, ...]) -> Expression:
     """A column, whose name may have dots in it, or Python, such as log(x) or visit.dt.year."""
-    name = reveal(text)
-    is_name = re.fullmatch(r"[\w.]+", text) and not name.startswith(tuple(f"{c}." for c in columns))
-    if name in columns or is_name:
+    name, owners = reveal(text), (f"{column}." for column in columns)
+    if name in columns or (re.fullmatch(r"[\w.]+", text) and not any(map(name.startswith, owners))):
         return Expression.of_column(name)
     return read_expression(python_of(text), columns)
 
@@ -196,8 +192,7 @@ def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[A
             "A random effect or strata() is added as a term of its own, in brackets: "
             "'y ~ x + (1 + x | g)' or 'y ~ x + strata(g)'."
         )
-    tree: Any = DefaultFormulaParser().get_ast(text, context=context)
-    _count_products(tree.args[0], len(free))
+    _count_products(DefaultFormulaParser().get_ast(text, context=context), len(free))
     factors: dict[str, Expression] = {}
     offsets, terms = [], []
     for term in TermAlgebra(text, _context=context):
@@ -211,27 +206,21 @@ def _predictors(text: str, columns: tuple[str, ...], free: list[str]) -> tuple[A
         places = tuple(map(list(factors).index, own))
         terms.append(Term(":".join(own) or "Intercept", places, prod(map(float, literals))))
     bare = (_factor(token.token, columns) for token in tokens if token.kind.value == "name")
-    return (
-        tuple(factors.values()),
-        tuple(terms),
-        offsets,
-        [u.name for one in bare for u in one.uses],
-    )
+    mentioned = [use.name for one in bare for use in one.uses]
+    return tuple(factors.values()), tuple(terms), offsets, mentioned
 
 
 def _count_products(node: Any, free: int) -> int:
     """A bound on the work of expanding the formula, whose powers are checked meanwhile."""
     total = 0
     # A long sum is a deep tree, so its left edge is followed by a loop.
-    while getattr(node, "args", None) and node.operator.symbol in "+-":
+    while getattr(node, "args", None) and node.operator.symbol in "~+-":
         node, *others = node.args
         total += sum(_count_products(other, free) for other in others)
     if not hasattr(node, "operator"):
         return total + 1
     symbol, sizes = node.operator.symbol, [_count_products(a, free) for a in node.args]
-    if symbol == ".":
-        total += free
-    elif symbol in ("^", "**"):
+    if symbol in ("^", "**"):
         base, power = (reveal(str(side), quote=True) for side in node.args)
         if not hasattr(node.args[0], "operator"):
             raise DataError(
@@ -240,7 +229,7 @@ def _count_products(node: Any, free: int) -> int:
             )
         total += sizes[0] ** min(int(power), 20) if power.isdecimal() else 1
     else:
-        total += sizes[0] * sizes[-1] + (sum(sizes) if symbol == "*" else 0)
+        total += free if symbol == "." else prod(sizes) + (sum(sizes) if symbol == "*" else 0)
     if total > MOST_PRODUCTS:
         raise DataError(
             f"The formula expands into more than the limit of {MOST_PRODUCTS:,} products. "

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ def _numbers_like(frame: ModelFrame, name: str, model: Column, how: str) -> Colu
 def _dates_like(frame: ModelFrame, name: str, model: Column) -> Column:
     """In the type, unit and time zone of the fitted column. Text is read only in ISO form."""
     column, example = frame.columns[name].as_factor(), model.levels[0]
-    converted = list(map(partial(_date_like, example), column.levels))
+    converted = [_date_like(example, level) for level in column.levels]
     frame.refuse(
         column.per_row(np.array([level is None for level in converted], dtype=bool), False),
         name,
@@ -140,9 +139,8 @@ def _require_ordered_dates(frame: ModelFrame, name: str, column: Column, words: 
     remedy = "is compared as text, and not as a date. Convert the column with pandas.to_datetime."
     unordered = column.where(lambda cell: not _ISO_DATE.fullmatch(str(cell)))
     frame.refuse(unordered, name, "{!r} " + remedy, column)
-    for word in words:
-        if _DATE.match(word) and not _ISO_DATE.fullmatch(word):
-            raise DataError(f"Beside {name!r}, {word!r} {remedy}")
+    if unsure := [word for word in words if _DATE.match(word) and not _ISO_DATE.fullmatch(word)]:
+        raise DataError(f"Beside {name!r}, {unsure[0]!r} {remedy}")
 
 
 def _require_words(name: str, column: Column, words: tuple[str, ...]) -> None:

@@ -14,7 +14,14 @@ from binomlit.errors import DataError
 from binomlit.formula.coding import Coding
 from binomlit.formula.expression import Expression
 from binomlit.formula.model_frame import ModelFrame
-from binomlit.formula.values import agree, as_column, cells, comparable, in_row_order, operand
+from binomlit.formula.values import (
+    agree,
+    cells,
+    column_and_coding,
+    comparable,
+    in_row_order,
+    operand,
+)
 from binomlit.formula.vocabulary import BUILT_IN, resolve
 
 MOST_REPEATS = 20_000_000
@@ -23,6 +30,7 @@ FOR_GAPS = {
     *("isna", "isnull", "isnan", "notna", "notnull", "isfinite"),
     *("fillna", "nan_to_num", "combine_first", "ffill", "bfill", "interpolate", "fmin", "fmax"),
 }
+_KINDS = {"number": "numbers", "text": "text", "category": "categories"}
 _compiled = lru_cache(maxsize=256)(compile)
 
 
@@ -60,8 +68,6 @@ class Transform:
 
     def learn(self, frame: ModelFrame, repeats: Floats) -> None:
         """Fix any mean, scale or knots at what they would be if each row were repeated so often."""
-        if self.source is None:
-            return
         self(frame, np.flatnonzero(repeats))
         if frame.faults:
             self.memory = {}  # What was learnt is spoilt, and an earlier row may be at fault too.
@@ -165,10 +171,15 @@ class Transform:
         }
         try:
             result = eval(_compiled(self.source, "<formula>", "eval"), names)
-            is_constant = not self.uses and pd.api.types.is_number(result)
-            value, coding = as_column(np.full(count, result) if is_constant else result, count)
+            if not self.uses and pd.api.types.is_number(result):
+                result = np.full(count, result)
+            value, coding = column_and_coding(result, count)
         except Exception as error:
-            types = "".join(f" {u.name!r} holds {_held(c)}." for u, c in zip(self.uses, columns))
+            kinds = {
+                u.name: _KINDS.get(c.kind) or f"{c.levels.dtype} values"
+                for u, c in zip(self.uses, columns)
+            }
+            types = "".join(f" {name!r} holds {kind}." for name, kind in kinds.items())
             raise DataError(
                 f"Cannot compute {self.label}: {str(error).rstrip('.')}.{types}"
             ) from error
@@ -197,8 +208,3 @@ def _first_broken(steps: list[Any], count: int) -> Column | None:
     columns = (np.asarray(step) for step in steps if isinstance(step, pd.Series | np.ndarray))
     numbers = (one for one in columns if one.shape == (count,) and one.dtype == float)
     return next((from_array(one) for one in numbers if not np.isfinite(one).all()), None)
-
-
-def _held(column: Column) -> str:
-    kinds = {"number": "numbers", "text": "text", "category": "categories"}
-    return kinds.get(column.kind) or f"{column.levels.dtype} values"

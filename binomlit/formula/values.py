@@ -57,7 +57,7 @@ def in_row_order(result: Any, count: int) -> Any:
     return ordered
 
 
-def as_column(result: Any, count: int) -> tuple[Column, Coding]:
+def column_and_coding(result: Any, count: int) -> tuple[Column, Coding]:
     """An expression's value, and what it says of how that is to be coded."""
     about, coding = getattr(result, "__formulaic_metadata__", None), Coding()
     result = getattr(result, "__wrapped__", result)

@@ -1,6 +1,7 @@
 """The functions that a formula may call: formulaic's, a few of R's, and the caller's own."""
 
 import builtins
+import re
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from functools import partial, reduce
@@ -117,7 +118,7 @@ def _hashed(
 
 NAMESPACES = ("np", "contr")
 # A name imported from one of these means ours: theirs takes no column, or is the same.
-_NAMESAKES = ("math", "cmath", "mpmath", "sympy", "formulaic", "patsy")
+_NAMESAKES = re.compile(r"(c?math|mpmath|sympy|formulaic|patsy)\b")
 DECLARERS = ("C", "factor", "as_factor")
 BUILT_IN: dict[str, Any] = {
     **TRANSFORMS,
@@ -158,7 +159,8 @@ def resolve(
         raise DataError(f"Python spells {dotted} as {dotted.title()}.")
     is_called = role == "function" and not path
     meanings = [names[root] for names in (scope, BUILT_IN, vars(builtins)) if root in names]
-    if root in BUILT_IN and (root in NAMESPACES or _package(meanings[0]) in _NAMESAKES):
+    home = getattr(scope.get(root), "__module__", None)
+    if root in BUILT_IN and (root in NAMESPACES or _NAMESAKES.match(str(home))):
         meanings = [BUILT_IN[root]]
     meanings = [one for one in meanings if callable(one) or not is_called]
     if not meanings:
@@ -178,17 +180,12 @@ def resolve(
     return found if is_code else deepcopy(found)
 
 
-def _package(value: Any) -> str:
-    return str(getattr(value, "__module__", "")).partition(".")[0]
-
-
 def _is_column(value: Any, role: Role, table: Table) -> bool:
     """Whether it seems to have an entry for each row, which new rows could not be given."""
     if isinstance(value, pd.Series | pd.DataFrame) and table.labels is not None:
         return len(value) == table.count or bool(table.labels.isin(value.index).all())
-    if isinstance(value, list | tuple | range):
-        return role == "data" and len(value) == table.count
-    shape = getattr(value, "shape", None)
+    is_listed = role == "data" and isinstance(value, list | tuple | range)
+    shape = (len(value),) if is_listed else getattr(value, "shape", None)
     return isinstance(shape, tuple) and shape[:1] == (table.count,)
 
 
