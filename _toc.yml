@@ -28,6 +28,7 @@ parts:
     chapters:
       - file: book/14-proportions
       - file: book/15-risks
+      - file: book/16-matched-sets
   - caption: Appendices
     chapters:
       - file: book/install

@@ -27,7 +27,7 @@ def names():
 def test_a_call_runs(code, names):
     is_argument = re.match(r"\w+=", code)
     result = eval(f'bl.glm(f, d, trials="total", {code})' if is_argument else code, names)
-    assert (result is None) == (code == "fit.separation")
+    assert (result is None) == (code in ("fit.separation", "mixed.random_correlation"))
 
 
 def test_the_responses_and_the_dispersion_quoted(names):
