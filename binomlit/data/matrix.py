@@ -18,6 +18,12 @@ def everywhere(flags: Any) -> bool:
     return bool(flags) if flags.ndim == 0 else np.count_nonzero(flags) == flags.size
 
 
+def for_products(rows: Floats) -> Any:
+    """The rows of a large factor are nearly all zeros, and multiply faster as a sparse matrix."""
+    is_sparse = rows.size >= 2e4 and rows.size >= 20 * np.count_nonzero(rows)
+    return scipy.sparse.csr_array(rows) if is_sparse else rows
+
+
 def set_by_set(gram: Callable[[Any, Floats], Floats]) -> Callable[..., Floats]:
     """Extend a method for X'WX to a stack of weights."""
 

@@ -4,11 +4,11 @@ Two kinds of matrix have faster methods (chapter 13): a stack of small ones, one
 and one in which many columns are the levels of a factor.
 """
 
-from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from binomlit.data.matrix import Floats, everywhere
 from binomlit.data.rows import blas_held
@@ -17,6 +17,9 @@ from binomlit.data.rows import blas_held
 MOST_INFLATION = 1e6
 # Eliminating fewer levels than this saves no time.
 FEWEST_LEVELS = 200
+# Up to this size NumPy's general inverse is nearly as quick as SciPy's triangular one, and a first
+# fit need not wait for SciPy to load.
+SMALL_MATRIX = 32
 
 
 def ascent_step(information: Floats, score: Floats) -> Floats:
@@ -24,21 +27,27 @@ def ascent_step(information: Floats, score: Floats) -> Floats:
 
     Implements: newton-step, ascent-direction (chapter 5).
     """
-    if score.ndim > 1:
-        return _stacked_steps(information, score)
-    if 0 < len(score) <= FEWEST_LEVELS or (score.size and not diagonal_block(information)):
-        _, step, failed = _factorising(lapack.dposv, information, score)
-        if not failed:
-            return step
-    elif (factor := inverse_factor(information)) is not None:
+    factor = ascent_factor(information)
+    if score.ndim == 1:
         return factor @ (score @ factor)
+    steps = np.einsum(
+        "sab,sb->sa", factor, np.einsum("sab,sa->sb", factor, np.asfortranarray(score))
+    )
+    steps[~np.isfinite(steps).all(axis=1)] = 0.0  # it stays put, and holds up no other data set
+    return steps
+
+
+def ascent_factor(information: Floats) -> Floats:
+    """The inverse factor of the information, or of a positive definite stand-in for it."""
+    if (factor := inverse_factor(information)) is not None:
+        return factor
     if not np.isfinite(information).all():
-        return np.full_like(score, np.nan)
+        return information * np.nan
     # Turning each eigenvalue positive keeps the step's length along a direction that curves upward.
     scale = np.sqrt(np.abs(information.diagonal()))
     scale[scale == 0] = 1.0
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
-    return vectors @ (score / scale @ vectors / np.maximum(np.abs(values), 1e-14)) / scale
+    return vectors / scale[:, None] / np.sqrt(np.maximum(np.abs(values), 1e-14))
 
 
 def inverse_factor(information: Floats) -> Floats | None:
@@ -49,12 +58,17 @@ def inverse_factor(information: Floats) -> Floats | None:
     """
     if information.ndim > 2:
         return _stacked_factors(information)
-    if not information.size:
-        return information
     if len(information) > FEWEST_LEVELS and (levels := diagonal_block(information)):
         return eliminated_factor(information, levels)
-    factor, failed = _factorising(lapack.dpotrf, information)
-    return None if failed else _factorising(lapack.dtrtri, factor)[0]
+    try:
+        if len(information) <= SMALL_MATRIX:
+            return np.linalg.inv(np.linalg.cholesky(information, upper=True))
+        # SciPy's BLAS threads would spin on through the next pass, so a modest job gets none.
+        with blas_held() if len(information) < 1500 else nullcontext():
+            triangle = scipy.linalg.cholesky(information, check_finite=False)
+            return scipy.linalg.lapack.dtrtri(triangle)[0]
+    except np.linalg.LinAlgError:
+        return None
 
 
 def conditioned_factor(information: Floats) -> tuple[Floats, Any]:
@@ -106,19 +120,3 @@ def _stacked_factors(information: Floats) -> Floats:
         factors[j, j] = 1 / np.sqrt(stack[j, j] - np.einsum("bs,bs->s", overlap, overlap))
         factors[:j, j] = -factors[j, j] * np.einsum("abs,bs->as", factors[:j, :j], overlap)
     return factors.transpose(2, 0, 1)
-
-
-def _stacked_steps(information: Floats, score: Floats) -> Floats:
-    """A data set that has no step stays put, and holds up no other."""
-    factors, score = _stacked_factors(information), np.asfortranarray(score)
-    steps = np.einsum("sab,sb->sa", factors, np.einsum("sab,sa->sb", factors, score))
-    steps[~np.isfinite(steps).all(axis=1)] = 0.0
-    return steps
-
-
-def _factorising(routine: Callable[..., Any], matrix: Floats, *others: Floats) -> Any:
-    """SciPy's BLAS threads would spin on through the next pass, so a modest job gets none."""
-    if not 32 < len(matrix) < 1500:
-        return routine(matrix, *others)
-    with blas_held():
-        return routine(matrix, *others)

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maxim
     # Settle the rank of the design, and start from least squares.
     start = find_start(likelihood)
     # Take Newton steps. A last one that is negligible proves that the maximum exists.
-    run_newton = log_link.interior_maximum if link.is_constrained else certified_maximum
+    run_newton = log_link.certified_maximum if link.is_constrained else certified_maximum
     maximum = None if _seems_separated(start, scale) else run_newton(start, scale)
     if maximum and link.concave and not link.has_floor_or_ceiling:
         return maximum
@@ -245,10 +245,12 @@ class MLEstimate(Estimate):
     def _warm_refit(self, contrasts: Floats, values: Floats, start: Floats) -> Refit | None:
         """Go on from a θ nearby, where that is sure to lead to the highest maximum."""
         link, transform = self.link, self.basis.transform
-        if self.rivals or link.is_constrained or link.has_floor_or_ceiling:
+        if self.rivals or link.has_floor_or_ceiling:
             return None
         working = contrasts if self.basis.is_plain else contrasts @ transform
         within = Restricted(self.criterion, working, values)
+        if link.is_constrained:
+            return self._constrained_refit(within, start)
         if link.concave:
             results = [within.maximise(start, FEW_ITERATIONS)]
         elif self.rows.count > 15 * len(start):
@@ -261,6 +263,18 @@ class MLEstimate(Estimate):
             return None
         theta = results[0].theta
         return Refit(transform @ theta, self.criterion.relative_loglik(theta), theta)
+
+    def _constrained_refit(self, within: Restricted, start: Floats) -> Refit | None:
+        """Under the log link, where ℓ is concave and any start will do."""
+        transform, plain = self.basis.transform, cast(Likelihood, self.criterion)
+        whole = log_link.Constrained.over(plain, self.likelihood.column_scale @ np.abs(transform))
+        smaller = whole.with_columns(within.directions, within.origin)
+        try:
+            result = smaller.supremum(start[within.free], whole.tolerance(self.theta) / 10)
+        except NoMaximumError:
+            return Refit(np.full(len(transform), np.nan), -np.inf, None)
+        theta = within.theta(result.theta)
+        return Refit(transform @ theta, whole.relative_loglik(theta), theta)
 
     def _cold_refit(self, contrasts: Floats, values: Floats) -> Refit:
         """Fit the hypothesis as a model of its own, on the original columns."""

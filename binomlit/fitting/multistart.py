@@ -14,7 +14,14 @@ from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.information import inverse_factor
-from binomlit.fitting.newton import NEGLIGIBLE_STEP, Objective, OptimiserResult, Rival, maximise
+from binomlit.fitting.newton import (
+    NEGLIGIBLE_STEP,
+    Confinement,
+    Objective,
+    OptimiserResult,
+    Rival,
+    maximise,
+)
 from binomlit.fitting.start import empirical_regression, least_squares_start, padded_shares
 from binomlit.fitting.subsample import subsample
 from binomlit.likelihood.binomial import Likelihood, Point
@@ -36,6 +43,7 @@ def maximise_from(
     max_iter: int = MAX_ITER,
     tolerance: float = NEGLIGIBLE_STEP,
     captured: float = CAPTURED,
+    confine: Confinement | None = None,
 ) -> list[OptimiserResult]:
     """Where the runs end, highest first and each place once. Some may not have converged.
 
@@ -43,6 +51,7 @@ def maximise_from(
     it. `known` are results already in hand. `within` restricts the objective to a hypothesis; every
     θ, given or returned, is still the whole one. A run that stops on a saddle goes on from both
     sides of it. The smaller `captured` is, the nearer to a known maximum a run is followed.
+    `confine` is as for `maximise`, and does not go with `within`.
     """
     results, waiting, saddles, searched = list(known), list(starts), 0, -np.inf
     free = within.free if within else slice(None)
@@ -52,7 +61,7 @@ def maximise_from(
         maxima = [one._replace(theta=one.theta[free]) for one in results if one.converged]
         exploring = Exploring(within or objective, maxima, captured)
         try:
-            result = maximise(exploring, start[free], max_iter, tolerance)
+            result = maximise(exploring, start[free], max_iter, tolerance, confine)
         except Captured:
             return None
         result = result._replace(theta=within.theta(result.theta)) if within else result

@@ -3,6 +3,7 @@
 The parameters may have a leading axis, to maximise a stack of many likelihoods at once.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -38,6 +39,10 @@ class Objective(Protocol):
         """The value (nan or −inf outside the domain), gradient and negative Hessian."""
 
 
+# From θ, Newton's step and the information, a step that keeps to some constraints.
+Confinement = Callable[[Floats, Floats, Floats], Floats]
+
+
 class OptimiserResult(NamedTuple):
     theta: Floats
     point: Point  # at theta, or a negligible step before it
@@ -47,7 +52,11 @@ class OptimiserResult(NamedTuple):
 
 @np.errstate(all="ignore")
 def maximise(
-    objective: Objective, start: Floats, max_iter: int = 500, tolerance: float = NEGLIGIBLE_STEP
+    objective: Objective,
+    start: Floats,
+    max_iter: int = 500,
+    tolerance: float = NEGLIGIBLE_STEP,
+    confine: Confinement | None = None,
 ) -> OptimiserResult:
     """Take Newton steps from `start`, until one moves no row's η by more than the tolerance.
 
@@ -57,6 +66,8 @@ def maximise(
     previous_size: Any = np.inf
     for iteration in range(max_iter + 1):
         step = ascent_step(here.information, here.score)
+        if confine:
+            step = confine(theta, step, here.information)
         # Bounds on how far the step moves any η, and on η itself, whose rounding no step can beat.
         size, extent = abs(step).dot(objective.column_scale), abs(theta).dot(objective.column_scale)
         stalled = (size <= NOISY_STEP) & (size >= previous_size)

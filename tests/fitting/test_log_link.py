@@ -5,6 +5,10 @@ import pytest
 from scipy.optimize import linprog, nnls
 
 import binomlit as bl
+from binomlit.batches.sets import SharedDesign
+from binomlit.data.rows import Block, Rows
+from binomlit.fitting.log_link import Constrained, moved_inside
+from binomlit.likelihood.binomial import Likelihood
 from tests.fitting.designs import estimate_of, problem
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -82,3 +86,50 @@ def test_a_coefficient_that_the_boundary_fixes_has_no_standard_error():
         fit = line([0, 1e14], [10, 3], 10, link="log").fit()
     np.testing.assert_allclose(fit.se, [np.nan, 1e-14 * np.sqrt(0.7 / 3)])
     np.testing.assert_allclose(np.diag(fit.cov), fit.se**2)
+
+
+def risky_table(seed, count):
+    """Single trials, of which some have p = 1."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(count), rng.random((count, 2)), rng.random(count) < 0.3])
+    return X, np.log(rng.random(count)) < X @ [-1.2, 0.9, 0.6, 0.2]
+
+
+@pytest.mark.parametrize("count", [300, 70_000])
+def test_a_table_of_any_length_meets_the_conditions_for_a_maximum(count):
+    X, y = risky_table(0, count)
+    found = estimate_of(bl.Model(X, y, link="log"))
+    eta = found.rows.column(found.eta)
+    score = np.where(y, 1, -1 / np.expm1(-np.where(y, -1, eta))) @ X
+    assert eta.max() == 0 and nnls(X[eta == 0].T, score)[1] < 1e-10 * count
+
+
+def test_a_long_table_of_nothing_but_successes():
+    found = estimate_of(line(np.arange(900.0), np.ones(900), link="log"))
+    assert len(found.active_set) == 900 and np.abs(found.coef).max() < 1e-14
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_holding_an_active_row_at_one_costs_nothing_and_beyond_it_is_impossible(seed):
+    X, y = risky_table(seed, 150)
+    X = X * [1, 0.1, 1e6, 0.3]
+    found = estimate_of(bl.Model(X, y, link="log"))
+    row = X[found.active_set[:1]]
+    below, at, above = (found.refit(row, np.array([v])).relative_loglik for v in (-0.1, 0, 1e-6))
+    assert at == pytest.approx(found.relative_loglik, abs=1e-10) and at > below > above == -np.inf
+
+
+def test_a_stack_of_resamples_gives_the_single_fits():
+    X, y = risky_table(1, 150)
+    weights = np.random.default_rng(0).multinomial(150, np.full(150, 1 / 150), 20) * 1.0
+    rows = Rows([Block(SharedDesign(X), weights * y, weights * ~y)], 150)
+    stack = Constrained.over(Likelihood(rows, bl.Link.named("log"), np.ones(4)), np.ones(4))
+    result = stack.maximise(moved_inside(rows, np.zeros((20, 4))), 20)
+    factors, on_boundary = stack.cov_factor(result.theta)
+    assert stack.certify(result).all() and on_boundary.any()
+    for i, factor in enumerate(factors):
+        single = estimate_of(bl.Model(X, y, link="log", weights=weights[i]))
+        np.testing.assert_allclose(result.theta[i], single.coef, atol=1e-11)
+        want = single.cov_factor @ single.cov_factor.T
+        np.testing.assert_allclose(factor @ factor.T, want, atol=1e-11)
+        assert on_boundary[i] == single.on_boundary

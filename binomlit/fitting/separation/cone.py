@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
+import scipy
 
-from binomlit.data.matrix import Dense, Floats, Indices, Mask, Matrix
+from binomlit.data.matrix import Dense, Floats, Indices, Mask, Matrix, for_products
 from binomlit.data.rows import Block, Rows
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.separation.exact import ExactPlane, Simplex, whole
@@ -173,7 +173,7 @@ class Cone:
     def _reduced(self, entries: Floats) -> tuple[Floats, Floats]:
         """Rows as functions of z, and the error in those, with z in units of like effect."""
         used = entries.any(axis=0)
-        rows = _for_products(entries[:, used])
+        rows = for_products(entries[:, used])
         values, noise = rows @ self.subspace.vectors[used], abs(rows) @ self.subspace.slack[used]
         return values * (np.abs(values) > noise) / self._scale, noise / self._scale
 
@@ -210,7 +210,7 @@ class Vertex:
 
     def __init__(self, rows: Floats, noise: Floats) -> None:
         self.rows, self.noise = rows, noise  # each with a largest entry of one, and its errors
-        self.pool = _for_products(rows)
+        self.pool = for_products(rows)
         self.restart()
 
     def restart(self) -> None:
@@ -222,7 +222,7 @@ class Vertex:
 
     def add(self, rows: Floats, noise: Floats) -> None:
         self.rows, self.noise = np.vstack([self.rows, rows]), np.vstack([self.noise, noise])
-        self.pool = _for_products(self.rows)
+        self.pool = for_products(self.rows)
 
     def descend(self, target: Floats) -> Floats | None:
         """An endless edge that lowers the target, or None at the vertex where it is least."""
@@ -267,17 +267,10 @@ class Vertex:
         if 8 * len(moved) < len(along):
             self.edges[moved] -= np.outer(along[moved], edge)
         else:
-            self.edges = blas.dger(-1.0, edge, along, a=self.edges.T, overwrite_a=True).T
+            self.edges = scipy.linalg.blas.dger(
+                -1.0, edge, along, a=self.edges.T, overwrite_a=True
+            ).T
             moved = slice(None)
         self.edges[j], self.owners[j] = edge, entering
         self.lengths[moved] = np.sqrt(np.vecdot(self.edges[moved], self.edges[moved]))
         self.pivots += 1
-
-
-def _for_products(rows: Floats) -> Any:
-    """The rows of a large factor are nearly all zeros, and multiply faster as a sparse matrix."""
-    if rows.size < 2e4 or rows.size < 20 * np.count_nonzero(rows):
-        return rows
-    from scipy.sparse import csr_array
-
-    return csr_array(rows)
