@@ -29,6 +29,7 @@ parts:
       - file: book/14-proportions
       - file: book/15-risks
       - file: book/16-matched-sets
+      - file: book/17-random-effects
   - caption: Appendices
     chapters:
       - file: book/install
