@@ -97,13 +97,13 @@ def from_pandas(cells: Any) -> Column:
     """From a Series or its array. Blank text is missing, and objects that are numbers are such."""
     dtype = cells.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return from_array(np.array(cells))
+        return from_array(np.asarray(cells).copy())
     if isinstance(dtype, pd.CategoricalDtype):
         codes = getattr(cells, "array", cells).codes.copy()
         return _coded(codes, dtype.categories, True, bool(dtype.ordered))
     if dtype.kind in "biuf":
         plain = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", float)))
-        filled = np.array(cells.fillna(plain.type(0)), dtype=plain)
+        filled = cells.fillna(plain.type(0)).to_numpy(plain, copy=True)
         return from_array(filled, np.asarray(cells.isna()))
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         # The order of an Arrow dictionary means something only if it says so.

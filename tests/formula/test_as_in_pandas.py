@@ -70,7 +70,7 @@ def assert_fits_as(term, column, table=TABLE):
 )
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas], ids=["pandas", "polars"])
 def test_a_term_is_the_column_that_pandas_computes(term, frame):
-    column = eval(term.strip("{}"), globals(), dict(TABLE.items()))
+    column = eval(term.strip("{}"), globals(), dict(TABLE.copy().items()))
     assert_fits_as(term, column, frame(TABLE))
 
 
