@@ -10,32 +10,41 @@ from scipy.special import expit, ndtr
 from scipy.stats import binom
 
 from binomlit import datasets
-from binomlit.book import sliders
 from binomlit.book.sliders.figure import Readout, Slider, SliderFigure
-from binomlit.book.sliders.panel import Panel, number
+from binomlit.book.sliders.panel import FINE, PLOT_HEIGHT, PLOT_WIDTH, Panel, number
+from tests.book.pages import NOTEBOOKS
 
 BEETLES = datasets.load("beetles")
-DATA = (BEETLES.log_dose - 1.8, BEETLES.killed, BEETLES.exposed, "log dose")
 
 
-def readouts(figure, **at):
-    """What the page shows with the sliders at these values, read from the figure's HTML."""
-    page = BeautifulSoup(figure._repr_html_(), "html.parser")
+def stored(chapter):
+    """The HTML of a chapter's figure, which nbval holds equal to what its cell gives."""
+    (page,) = (page for page in NOTEBOOKS if page.path.name.startswith(chapter))
+    outputs = (output.get("data", {}) for cell in page.code for output in cell["outputs"])
+    (html,) = (data["text/html"] for data in outputs if "with sliders" in str(data))
+    return "".join(html)
+
+
+def looked_up(html, selector, at):
+    """Each element that moves, with what the script gives it with the sliders at these values."""
+    page = BeautifulSoup(html, "html.parser")
     data = json.loads(re.search(r"parentNode, (.*)\)$", page.script.string)[1])
-    shown = {}
-    for value in page.select(".sliders-readouts b[data-table]"):
-        over, entries = data["tables"][int(value["data-table"])]
+    for element in page.select(f"{selector}[data-table]"):
+        over, entries = data["tables"][int(element["data-table"])]
         texts = [data["sliders"][name]["texts"] for name in over]
         position = tuple(options.index(number(at[name])) for name, options in zip(over, texts))
-        table = np.reshape(entries, [len(options) for options in texts])
-        shown[value.previous_sibling.strip()] = str(table[position]).replace("−", "-")
-    return shown
+        yield element, str(np.reshape(entries, [len(options) for options in texts])[position])
+
+
+def readouts(html, **at):
+    shown = looked_up(html, ".sliders-readouts b", at)
+    return {value.previous_sibling.strip(): text.replace("−", "-") for value, text in shown}
 
 
 @pytest.mark.parametrize(("m", "y", "eta"), [(10, 0, -1), (10, 10, 2.5), (7, 3, 0.5), (1, 1, -4)])
 def test_endpoint_group(m, y, eta):
     p = expit(eta)
-    shown = readouts(sliders.endpoint_group(), m=m, y=y, eta=eta)
+    shown = readouts(stored("02"), m=m, y=y, eta=eta)
     want = [p, binom.logpmf(y, m, p), y - m * p, -m * p * (1 - p)]
     assert list(map(float, shown.values())) == pytest.approx(want, abs=0.005)
 
@@ -45,28 +54,32 @@ def test_endpoint_group(m, y, eta):
     [("normal", ndtr), ("logistic", expit), ("Gumbel", lambda z: 1 - np.exp(-np.exp(z)))],
 )
 def test_shaded_area_is_the_height_of_the_dose_curve(shape, cdf):
-    figure, at = sliders.threshold_curve(), {"shape": shape, "centre": 6, "spread": 0.75, "dose": 7}
+    figure, at = stored("03"), {"shape": shape, "centre": 6, "spread": 0.75, "dose": 7}
     assert float(readouts(figure, **at)["responding"]) == pytest.approx(cdf(1 / 0.75), abs=5e-4)
-    x, y = figure.panels[0].marks[0].shape(**at)
-    assert np.trapezoid(y, x) == pytest.approx(cdf(1 / 0.75), abs=0.01)
+    _, outline = next(looked_up(figure, "path", at))
+    x, y = np.array(re.findall(r"(-?\d+) (-?\d+)", outline), float).cumsum(axis=0).T / FINE
+    area = np.trapezoid(0.56 * (1 - y / PLOT_HEIGHT), 10 * x / PLOT_WIDTH)
+    assert area == pytest.approx(cdf(1 / 0.75), abs=0.01)
 
 
 def test_likelihood_surface():
-    x, y, m, _ = DATA
-    shown = readouts(sliders.likelihood_surface(*DATA), a=0.5, b=24)
+    x, y, m = BEETLES.log_dose - 1.8, BEETLES.killed, BEETLES.exposed
+    shown = readouts(stored("01"), a=0.5, b=24)
     want = binom.logpmf(y, m, expit(0.5 + 24 * x)).sum()
     assert float(shown["log-likelihood ℓ"]) == pytest.approx(want, abs=0.005)
 
 
 def test_newton_steps_end_at_the_published_slope():
-    figure = sliders.newton_steps(*DATA)
-    last = readouts(figure, step=figure.sliders["step"].values[-1])
-    assert float(last["β₁"]) == pytest.approx(34.270, abs=5e-4)
+    last = readouts(stored("05"), step=6)
+    assert float(last["β₁"]) == pytest.approx(34.270, abs=5e-4) and last["correct digits"] == "10+"
 
 
-def test_a_start_from_which_newton_diverges_is_refused():
-    with pytest.raises(ValueError, match="does not converge"):
-        sliders.newton_steps(*DATA, start=(8, 0))
+def test_contours_lie_at_their_levels_and_are_not_joined():
+    panel = Panel("x", "y", (-3, 3), (-3, 3))
+    panel.contours(np.linalg.norm, [1, 2], "circles")
+    radii = np.hypot(*panel.marks[0].shape())
+    inner, outer, _ = np.split(radii, np.flatnonzero(np.isnan(radii)))
+    assert inner == pytest.approx(1, abs=0.01) and outer[1:] == pytest.approx(2, abs=0.01)
 
 
 def test_paths_are_placed_on_the_axes_and_broken_at_nan():
@@ -88,7 +101,7 @@ def test_text_stays_text():
         {"a": Slider(text, [text], text)}, [panel], text, [Readout(text, lambda a: a)]
     )
     assert "<i " not in figure._repr_html_()
-    assert readouts(figure, a=text) == {text: text}
+    assert readouts(figure._repr_html_(), a=text) == {text: text}
 
 
 def test_mistakes_are_named():

@@ -1,21 +1,6 @@
 """Figures with sliders that work in a static page: the library computes every position first."""
 
-from binomlit.book.sliders.chapters import (
-    endpoint_group,
-    likelihood_surface,
-    newton_steps,
-    threshold_curve,
-)
 from binomlit.book.sliders.figure import Readout, Slider, SliderFigure
 from binomlit.book.sliders.panel import Panel
 
-__all__ = [
-    "Panel",
-    "Readout",
-    "Slider",
-    "SliderFigure",
-    "endpoint_group",
-    "likelihood_surface",
-    "newton_steps",
-    "threshold_curve",
-]
+__all__ = ["Panel", "Readout", "Slider", "SliderFigure"]

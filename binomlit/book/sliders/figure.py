@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from binomlit.book.sliders.panel import WIDTH, Panel, number
+from binomlit.book.sliders.panel import WIDTH, Mark, Panel, number
 
 MAX_POSITIONS = 5_000
 
@@ -76,43 +76,29 @@ class SliderFigure:
     readouts: Sequence[Readout] = ()
 
     def __post_init__(self) -> None:
-        # IPython would print an error raised while displaying, and carry on with the chapter.
-        self._html = self._render()
-
-    def __repr__(self) -> str:
-        return f"<Figure with sliders for {', '.join(s.label for s in self.sliders.values())}>"
-
-    def _repr_html_(self) -> str:
-        return self._html
-
-    def _render(self) -> str:
-        tables: list[tuple[list[str], list[str]]] = []
-
-        def follow(function: Callable[..., Any], write: Callable[[Any], str]) -> tuple[str, str]:
-            """Return the starting text, and the attribute by which the script finds the rest."""
-            over, entries, start = self._tabulate(function, write)
-            if not over:
-                return start, ""
-            tables.append((over, entries))
-            return start, f' data-table="{len(tables) - 1}"'
-
+        # Made now: IPython would print an error raised while displaying, and carry on.
+        self._tables: list[tuple[list[str], list[str]]] = []
         panels = stills = readouts = ""
         for panel in self.panels:
-            paths = ""
-            for mark in panel.marks:
-                start, hook = follow(mark.shape, partial(panel.path, joined=mark.joined))
-                paths += f'<path d="{start}" {mark.paint}{hook}/>'
-            svg = panel.svg(paths)
-            panels += f'<div>{svg}<div class="sliders-legend">{panel.legend()}</div></div>'
-            stills += _still(svg, f"{panel.ylabel} against {panel.xlabel}")
+            svg = panel.svg("".join(self._path(panel, mark) for mark in panel.marks))
+            legend = "".join(mark.legend for mark in panel.marks)
+            panels += f'<div>{svg}<div class="sliders-legend">{legend}</div></div>'
+            stills += (
+                f'<img width="{WIDTH}" style="background:white" '
+                f'alt="{escape(panel.ylabel)} against {escape(panel.xlabel)}" '
+                f'src="data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}">'
+            )
         for readout in self.readouts:
-            start, hook = follow(readout.value, partial(number, digits=readout.digits))
+            start, hook = self._follow(readout.value, partial(number, digits=readout.digits))
             readouts += f"<span>{escape(readout.label)} <b{hook}>{escape(start)}</b></span> "
         controls = "".join(_control(name, slider) for name, slider in self.sliders.items())
-
+        sliders = {name: self._for_script(slider) for name, slider in self.sliders.items()}
+        data = json.dumps(
+            {"sliders": sliders, "tables": self._tables}, separators=(",", ":"), ensure_ascii=False
+        ).replace("<", "\\u003c")  # or text that held "</script>" would end the script
         # A notebook that is not trusted loses its style sheet and script. The inline styles then
         # leave the still pictures showing, and the rest hidden.
-        return (
+        self._html = (
             '<figure class="sliders" data-lm-suppress-shortcuts="true">'
             f"<style>{_asset('sliders.css')}</style>"
             '<div class="sliders-live" style="display:none"><div class="sliders-bar">'
@@ -122,48 +108,51 @@ class SliderFigure:
             f'<div class="sliders-still">{stills}<p>Run this cell to get the sliders.</p></div>'
             f"<figcaption>{escape(self.caption)}</figcaption>"
             f"<script>({_asset('sliders.js')})(document.currentScript.parentNode, "
-            f"{self._json(tables)})</script></figure>"
+            f"{data})</script></figure>"
         )
 
-    def _tabulate(
-        self, function: Callable[..., Any], write: Callable[[Any], str]
-    ) -> tuple[list[str], list[str], str]:
-        """The sliders that the function's parameters name, and its text everywhere and at first.
+    def __repr__(self) -> str:
+        return f"<Figure with sliders for {', '.join(s.label for s in self.sliders.values())}>"
 
-        The last slider varies fastest. Leaving out the others keeps the page small.
+    def _repr_html_(self) -> str:
+        return self._html
+
+    def _path(self, panel: Panel, mark: Mark) -> str:
+        start, hook = self._follow(mark.shape, partial(panel.path, joined=mark.joined))
+        return f'<path d="{start}" {mark.paint}{hook}/>'
+
+    def _follow(self, function: Callable[..., Any], write: Callable[[Any], str]) -> tuple[str, str]:
+        """The function's text at the start, and the attribute by which the script finds the rest.
+
+        Its table covers the sliders that its parameters name, of which the last varies fastest.
+        Leaving out the others keeps the page small.
         """
         over, sliders = list(signature(function).parameters), self.sliders
+        if not over:
+            return write(function()), ""
         if unknown := [name for name in over if name not in sliders]:
             raise ValueError(f"No slider is named {unknown[0]!r}; the sliders are {list(sliders)}.")
-        count = prod(len(sliders[name].values) for name in over)
-        if count > MAX_POSITIONS:
+        if (count := prod(len(sliders[name].values) for name in over)) > MAX_POSITIONS:
             raise ValueError(
                 f"Sliders {over} have {count} positions together, and the limit is {MAX_POSITIONS}."
             )
-        caps = [(name, cap) for name in over if (cap := sliders[name].at_most) in over]
 
         def entry(values: Sequence[Any]) -> str:
             at: dict[Any, Any] = dict(zip(over, values))
-            return write(function(**at)) if all(at[name] <= at[cap] for name, cap in caps) else ""
+            is_barred = any(at[name] > at.get(sliders[name].at_most, at[name]) for name in over)
+            return "" if is_barred else write(function(**at))
 
-        entries = [entry(values) for values in product(*(sliders[name].values for name in over))]
+        positions = product(*(sliders[name].values for name in over))
+        self._tables.append((over, [entry(values) for values in positions]))
         start = entry([sliders[name].values[sliders[name].start_index] for name in over])
-        return over, entries, start
+        return start, f' data-table="{len(self._tables) - 1}"'
 
-    def _json(self, tables: list[tuple[list[str], list[str]]]) -> str:
-        sliders = {
-            name: {"texts": slider.texts}
-            | ({"cap": slider.at_most, "tops": self._tops(slider)} if slider.at_most else {})
-            for name, slider in self.sliders.items()
-        }
-        data = {"sliders": sliders, "tables": tables}
-        # Text that held "</script>" would otherwise end the script.
-        return json.dumps(data, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c")
-
-    def _tops(self, slider: Slider) -> list[int]:
-        """The last position open to a capped slider, for each position of its cap."""
-        caps = self.sliders[str(slider.at_most)].values
-        return [int(sum(value <= cap for value in slider.values)) - 1 for cap in caps]
+    def _for_script(self, slider: Slider) -> dict[str, Any]:
+        """Its texts. If it is capped, also its last open position for each position of its cap."""
+        if slider.at_most is None:
+            return {"texts": slider.texts}
+        tops = np.searchsorted(slider.values, self.sliders[slider.at_most].values, "right") - 1
+        return {"texts": slider.texts, "cap": slider.at_most, "tops": tops.tolist()}
 
 
 def _control(name: str, slider: Slider) -> str:
@@ -173,11 +162,6 @@ def _control(name: str, slider: Slider) -> str:
         f'min="0" max="{len(slider.values) - 1}" value="{slider.start_index}" autocomplete="off">'
         f'<b aria-hidden="true">{start}</b></label>'
     )
-
-
-def _still(svg: str, alt: str) -> str:
-    source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    return f'<img width="{WIDTH}" style="background:white" alt="{escape(alt)}" src="{source}">'
 
 
 def _asset(name: str) -> str:

@@ -1,11 +1,14 @@
 """One pair of axes in SVG, and the lines, points and areas drawn on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from itertools import pairwise
+from math import isnan, nan
+from typing import Any, NamedTuple
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -30,15 +33,13 @@ Coordinates = tuple[ArrayLike, ArrayLike]
 Shape = Coordinates | Callable[..., Coordinates]
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """A path whose coordinates are fixed, or are a function of some sliders."""
 
     shape: Callable[..., Coordinates]
     paint: str
     joined: bool
-    label: str | None
-    swatch: str
+    legend: str  # its label beside a sample of its paint, or nothing
 
 
 @dataclass
@@ -85,49 +86,48 @@ class Panel:
         paint = f'fill="{COLOURS[colour]}" fill-opacity="0.4"'
         self._add(shape, paint, True, label, "M10 5h100v60h-100")
 
+    def contours(self, height: Callable[..., float], levels: Sequence[float], label: str) -> None:
+        """Draw the curves along which `height([x, y])` has each of these levels."""
+        xs, ys = np.linspace(*self.xlim, 41), np.linspace(*self.ylim, 41)
+        surface = contour_generator(xs, ys, [[height([x, y]) for x in xs] for y in ys])
+        curves: list[Any] = [curve for level in levels for curve in surface.lines(level)]
+        x, y = np.vstack([[*curve, (nan, nan)] for curve in curves]).T
+        self.line((x, y), label, colour="grey", width=1)
+
     def _add(self, shape: Shape, paint: str, joined: bool, label: str | None, swatch: str) -> None:
         paint += ' stroke-linecap="round" stroke-linejoin="round"'
-        function = shape if callable(shape) else lambda: shape
-        self.marks.append(Mark(function, paint, joined, label, swatch))
-
-    def _place(self, x: Any, y: Any) -> np.ndarray:
-        """Map data to the fine grid, whose origin is at the top left."""
-        across = (np.asarray(x, float) - self.xlim[0]) / (self.xlim[1] - self.xlim[0])
-        down = (self.ylim[1] - np.asarray(y, float)) / (self.ylim[1] - self.ylim[0])
-        unit = np.stack(np.broadcast_arrays(across, down), axis=-1).reshape(-1, 2)
-        return np.rint(
-            unit.clip(-FARTHEST, FARTHEST) * (FINE * PLOT_WIDTH, FINE * PLOT_HEIGHT) + TIE_BREAK
-        )
+        sample = f'<svg viewBox="0 0 120 70" aria-hidden="true"><path d="{swatch}" {paint}/></svg>'
+        legend = f"<span>{sample}{escape(label)}</span>" if label else ""
+        self.marks.append(Mark(shape if callable(shape) else lambda: shape, paint, joined, legend))
 
     def path(self, coordinates: Coordinates, joined: bool) -> str:
-        """Write coordinates as SVG path data."""
-        commands, last = [], None
-        for x, y in self._place(*coordinates).tolist():
-            if x != x or y != y:
-                last = None
-                continue
-            if last and joined:
-                commands.append(f"l{x - last[0]:z.0f} {y - last[1]:z.0f}")
-            else:
-                commands.append(f"M{x:z.0f} {y:z.0f}" + ("" if joined else "h0"))
-            last = x, y
-        return "".join(commands)
+        """Write coordinates as SVG path data, whose origin is at the top left."""
+        across = _on_grid(coordinates[0], self.xlim, PLOT_WIDTH)
+        down = _on_grid(coordinates[1], self.ylim[::-1], PLOT_HEIGHT)
+        commands = ""
+        for (last_x, last_y), (x, y) in pairwise([(nan, nan), *np.broadcast(across, down)]):
+            if joined and not isnan(last_x + last_y + x + y):
+                commands += f"l{x - last_x:z.0f} {y - last_y:z.0f}"
+            elif not isnan(x + y):
+                commands += f"M{x:z.0f} {y:z.0f}" + ("" if joined else "h0")
+        return commands
 
     def svg(self, paths: str) -> str:
         """Draw the axes around `paths`, which the inner `svg` element clips."""
         bottom, middle = TOP + PLOT_HEIGHT, TOP + PLOT_HEIGHT // 2
-        grid, labels = [], []
-        for tick in _ticks(self.xlim):
-            x = LEFT + self._place(tick, self.ylim[0])[0, 0] / FINE
-            grid.append(f"M{x:g} {TOP}V{bottom + 4}")
-            text = f"{10**tick:.4g}" if self.log_x else number(tick)
-            labels.append(f'<text x="{x:g}" y="{bottom + 17}">{text}</text>')
-        for tick in _ticks(self.ylim):
-            y = TOP + self._place(self.xlim[0], tick)[0, 1] / FINE
-            grid.append(f"M{LEFT - 4} {y:g}H{LEFT + PLOT_WIDTH}")
-            labels.append(
-                f'<text x="{LEFT - 6}" y="{y + 4:g}" text-anchor="end">{number(tick)}</text>'
-            )
+        xs = {
+            LEFT + x: f"{10**tick:.4g}" if self.log_x else number(tick)
+            for tick, x in _ticks(self.xlim, PLOT_WIDTH).items()
+        }
+        ys = {TOP + y: number(tick) for tick, y in _ticks(self.ylim[::-1], PLOT_HEIGHT).items()}
+        grid = [
+            *(f"M{x:g} {TOP}V{bottom + 4}" for x in xs),
+            *(f"M{LEFT - 4} {y:g}H{LEFT + PLOT_WIDTH}" for y in ys),
+        ]
+        labels = [
+            *(f'<text x="{x:g}" y="{bottom + 17}">{xs[x]}</text>' for x in xs),
+            *(f'<text x="{LEFT - 6}" y="{y + 4:g}" text-anchor="end">{ys[y]}</text>' for y in ys),
+        ]
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" '
             f'aria-label="{escape(self.ylabel)} against {escape(self.xlabel)}">'
@@ -141,15 +141,6 @@ class Panel:
             f'viewBox="0 0 {FINE * PLOT_WIDTH} {FINE * PLOT_HEIGHT}">{paths}</svg></svg>'
         )
 
-    def legend(self) -> str:
-        """List the labelled marks, each beside a sample of its paint."""
-        return "".join(
-            '<span><svg viewBox="0 0 120 70" aria-hidden="true">'
-            f'<path d="{mark.swatch}" {mark.paint}/></svg>{escape(mark.label)}</span>'
-            for mark in self.marks
-            if mark.label
-        )
-
 
 def number(value: float | str, digits: int | None = None) -> str:
     """Write a number with a true minus sign, in the same way on every machine."""
@@ -160,7 +151,14 @@ def number(value: float | str, digits: int | None = None) -> str:
     return num(value + TIE_BREAK * 10.0**-digits, digits)
 
 
-def _ticks(limits: tuple[float, float]) -> list[float]:
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
-    slack = TIE_BREAK * (limits[1] - limits[0])
-    return [tick for tick in ticks if limits[0] - slack <= tick <= limits[1] + slack]
+def _on_grid(values: ArrayLike, limits: tuple[float, float], length: int) -> Any:
+    """Whole steps of the fine grid, from the first limit of an axis of this length."""
+    shares = (np.asarray(values, float) - limits[0]) / (limits[1] - limits[0])
+    return np.rint(shares.clip(-FARTHEST, FARTHEST) * (FINE * length) + TIE_BREAK)
+
+
+def _ticks(limits: tuple[float, float], length: int) -> dict[float, float]:
+    """Round numbers on an axis, each with its distance along it."""
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*sorted(limits))
+    places = _on_grid(ticks, limits, length) / FINE
+    return {tick: place for tick, place in zip(ticks, places) if 0 <= place <= length}
