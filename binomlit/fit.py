@@ -564,7 +564,8 @@ class Fit:
         A term that has no derivative in its column counts as a predictor of its own, under its
         own label: ``I(age >= 65)`` and ``pd.cut(age, ...)`` get the change across each step.
         The average is over trials, the offset is held fixed, and errors are by the delta method.
-        The limits are found as for `pairwise`, but more than 50 effects get Wald's by default.
+        The limits are found as for `pairwise`, but by default they are Wald's for more than 50
+        effects, and where the data are so ample that the two cover alike. `attrs` says which.
 
         Examples
         --------

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -135,7 +136,7 @@ class Estimate:
         names = (entry.name for entry in fields(kind) if entry.name not in changes)
         return kind(**{name: vars(self)[name] for name in names if name in vars(self)}, **changes)
 
-    @property
+    @cached_property
     def beta(self) -> Floats:
         """Finite coefficients for computing η, with zero on aliased columns."""
         transform = self.basis.transform
@@ -144,7 +145,7 @@ class Estimate:
     @property
     def coef(self) -> Floats:
         """The coefficients as they are reported."""
-        coef = self.beta
+        coef = self.beta.copy()
         if self.basis.aliased:
             coef[list(self.basis.aliased)] = np.nan
         return coef

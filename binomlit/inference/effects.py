@@ -1,27 +1,34 @@
 """Tables of effects on p, and the average marginal effects among them (chapters 9 and 15)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from math import comb
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binomlit.data.design_info import Change, Contrast, DesignInfo, counted
-from binomlit.data.matrix import Dense, Floats, Matrix
+from binomlit.data.design_info import Change, Contrast, DesignInfo, Slope, counted
+from binomlit.data.matrix import Dense, Floats
 from binomlit.data.progress import progress_bar
-from binomlit.data.rows import Block
+from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.separation.sides import uneven
 from binomlit.inference.contrasts import values_of
 from binomlit.inference.group_risks import population
 from binomlit.inference.likelihood_region import LikelihoodRegion
-from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity
+from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity, interpolated
 from binomlit.inference.uncertainty import Uncertainty, tail_of
+from binomlit.likelihood.binomial import row_expected
 
 # A table of more marginal effects than this has Wald limits unless others are asked for.
 MOST_PROFILED = 50
+# So has one whose every skewness is bounded by this, as it is with about 100 events in each of two
+# arms. Wald's coverage falls short of the profile's by its square over 6, here 0.1 in a hundred.
+SLIGHT_SKEW = 0.07
+# How many gradients are held at once. More would leave the cache in a model of many levels.
+AT_ONCE = 64
 
 
 @np.errstate(all="ignore")
@@ -40,21 +47,20 @@ def effect_table(
 
     With `prefers_wald` and no method, only the rows that have no standard error are profiled.
     `tukey_means` is the number of means among whose pairs the limits must all hold at once.
+    The quantities must all be reported in one way.
     """
     estimate, chosen = uncertainty.estimate, uncertainty.interval_method(method)
-    points = [quantity.fitted for quantity in quantities]
-    values = np.array([point.value for point in points], dtype=float)
-    gradients = np.reshape([point.score for point in points], (-1, len(estimate.beta)))
-    se = np.where(np.isfinite(values), uncertainty.errors(gradients), np.nan)
-    df = np.broadcast_to(uncertainty.degrees(gradients), len(values))
+    starts = range(0, len(quantities) or 1, AT_ONCE)
+    values, se, df = np.hstack([_wald(uncertainty, quantities[i : i + AT_ONCE]) for i in starts])
     tail, critical = _reference(uncertainty, level, tukey_means)
     unit, targets = se * estimate.wald_scale, critical(df)
     table = np.column_stack([values - targets * unit, values + targets * unit, values / unit])
-    name = uncertainty.describe("wald" if prefers_wald and not method else chosen)
+    is_wald = chosen == "wald" or (prefers_wald and not method)
+    name = uncertainty.describe("wald" if is_wald else chosen)
     profiled = np.flatnonzero(
-        ~np.isnan(values) & (np.isnan(se) | bool(method or not prefers_wald)) & (chosen != "wald")
+        ~np.isnan(values) & (np.isnan(se) | (not is_wald)) & (chosen != "wald")
     )
-    if len(profiled) < np.count_nonzero(~np.isnan(values)):
+    if is_wald:
         uncertainty.caution()
         name += f", or {estimate.profile_name} where there is no error" * bool(len(profiled))
     region = LikelihoodRegion(estimate, targets[0] if len(profiled) else np.nan)
@@ -73,14 +79,21 @@ def effect_table(
             "p = 1, or leaves a term of the formula with no value or no derivative; or a robust "
             "error rests on rows of leverage one."
         )
-    reported = [
-        quantity.scale.reported(np.clip([value, *ends], *quantity.scale.ends))
-        for quantity, value, ends in zip(quantities, values, table[:, :2])
-    ]
-    frame = pd.DataFrame(reported, labels, ["estimate", "lower", "upper"], dtype=float)
-    frame.insert(1, "se", se)
+    ends = np.reshape([quantity.scale.ends for quantity in quantities], (-1, 2)).T
+    reported = quantities[0].scale.reported if quantities else np.positive
+    estimates, lower, upper = reported(np.clip([values, *table.T[:2]], *ends))
+    frame = pd.DataFrame({"estimate": estimates, "se": se, "lower": lower, "upper": upper}, labels)
     frame.attrs["method"] = name
     return frame.assign(p_value=tail(table[:, 2], df)) if tested else frame
+
+
+def _wald(uncertainty: Uncertainty, quantities: list[Quantity]) -> Floats:
+    """Three rows: each ψ, its standard error by the delta method, and its degrees of freedom."""
+    points = [quantity.fitted for quantity in quantities]
+    values = np.array([point.value for point in points], dtype=float)
+    gradients = np.reshape([point.score for point in points], (-1, len(uncertainty.estimate.beta)))
+    se = np.where(np.isfinite(values), uncertainty.errors(gradients), np.nan)
+    return np.array(np.broadcast_arrays(values, se, uncertainty.degrees(gradients)))
 
 
 def _reference(uncertainty: Uncertainty, level: float, means: int) -> tuple[Callable, Callable]:
@@ -118,20 +131,41 @@ def marginal_effects(
     changes = list(design_info.changes(uncertainty.estimate.rows))
     labels = pd.Index([label for change in changes for label in change.labels])
     effects = [one for change in changes for one in _effects(uncertainty.estimate, change)]
-    is_long = len(labels) > MOST_PROFILED
-    return effect_table(uncertainty, effects, labels, level, method, prefers_wald=is_long)
+    is_wald = len(labels) > MOST_PROFILED or not method and _is_ample(uncertainty.estimate, effects)
+    return effect_table(uncertainty, effects, labels, level, method, prefers_wald=is_wald)
 
 
-def _effects(estimate: Estimate, change: Change) -> Iterator[Quantity]:
-    def average(of_block: Callable[[Block], Population]) -> Average:
-        return Average.over(partial(estimate.rows.derive, of_block), estimate)  # type: ignore[arg-type]
+@np.errstate(all="ignore")
+def _is_ample(estimate: Estimate, effects: list[Quantity]) -> bool:
+    """Whether the data are so ample that a profile would add nothing to Wald's limits.
 
-    if isinstance(change, Contrast):
-        levels = range(len(change.labels) + 1)
-        first, *others = (average(partial(_at_level, estimate, change, level)) for level in levels)
-        yield from (Quantity((other, first), SCALES["difference"]) for other in others)
-    else:
-        yield Quantity((average(partial(_with_slope, estimate, change.derivative)),), SLOPE)
+    If one standard error of an effect moves a row's η by u, then Σ W |u|³ bounds its skewness.
+    """
+    is_regular = estimate.link.has_one_maximum and not estimate.has_extra_parameters
+    if not (effects and is_regular) or estimate.separation or estimate.groupings or estimate.t_df:
+        return False
+    loadings = np.array([effect.fitted.score for effect in effects]) @ estimate.cov_factor
+    tangents = loadings @ estimate.cov_factor.T / np.linalg.norm(loadings, axis=1, keepdims=True)
+
+    def skewness(block: Block) -> Floats:
+        moves = np.abs(block.X.times(tangents))
+        return (
+            moves * moves * moves @ block.weigh(row_expected(block.trials, estimate.terms(block)))
+        )
+
+    return bool((estimate.rows.total(skewness) <= SLIGHT_SKEW).all())
+
+
+def _effects(estimate: Estimate, change: Change) -> list[Quantity]:
+    def rows(of_block: Callable[..., Population], *arguments: Any) -> Callable[[], Rows]:
+        return partial(estimate.rows.derive, partial(of_block, estimate, change, *arguments))  # type: ignore[arg-type]
+
+    if not isinstance(change, Contrast):
+        return [Quantity((Average.over(rows(_with_slope), estimate),), SLOPE)]
+    levels = [rows(_at_level, level) for level in range(len(change.labels) + 1)]
+    known = interpolated(levels, change.each_level, estimate)
+    first, *others = (known.get(k) or Average.over(one, estimate) for k, one in enumerate(levels))
+    return [Quantity((other, first), SCALES["difference"]) for other in others]
 
 
 def _at_level(estimate: Estimate, change: Contrast, level: int, block: Block) -> Population:
@@ -143,18 +177,16 @@ def _at_level(estimate: Estimate, change: Contrast, level: int, block: Block) ->
     )
 
 
-def _with_slope(
-    estimate: Estimate, derivative_of: Callable[[Block], Matrix | None], block: Block
-) -> Population:
-    derivative = derivative_of(block) if block.used.any() else counted(block).X
+def _with_slope(estimate: Estimate, change: Slope, block: Block) -> Population:
+    derivative = change.derivative(block) if block.used.any() else counted(block).X
     if derivative is None:
         return _undefined(estimate, block)
-    # The data determine an uneven sum of the rows only if they determine each of them.
     part = population(estimate, counted(block), None, derivative)
+    if np.isfinite(estimate.coef).all():
+        return part
+    # The data determine an uneven sum of the rows only if they determine each of them.
     mixture = part.derivative.transpose_times(uneven(derivative.shape[0]))
-    if not np.isfinite(values_of(estimate, mixture[None])):
-        return _undefined(estimate, block)
-    return part
+    return part if np.isfinite(values_of(estimate, mixture[None])) else _undefined(estimate, block)
 
 
 def _undefined(estimate: Estimate, block: Block) -> Population:

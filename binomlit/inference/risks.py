@@ -1,9 +1,11 @@
 """Averages of p over rows, and their comparisons, as functions of the coefficients (chapter 15)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebder, chebinterpolate, chebval, chebvander
 from scipy import special
 
 from binomlit.data.matrix import Floats, Matrix, Rebased
@@ -72,6 +74,48 @@ class Average(NamedTuple):
         point = rows.total(lambda part: part.sums(link, part.X.times(beta), beta, with_hessian))
         share = 1 / self.trials
         return Point(point.value / self.trials, share * point.score, share * point.information)
+
+
+def interpolated(
+    levels: list[Callable[[], Rows]], each_level: Matrix | None, estimate: Estimate
+) -> dict[int, Average]:
+    """The averages at many levels that only shift η, without a pass over the rows for each.
+
+    The mean and its gradient are smooth in the shift, so a Chebyshev series gives them to rounding
+    error. Levels that shift η without limit are left out, as are all if the series does not settle.
+    """
+    degrees = [degree for degree in (32, 64, 128) if 2 * degree < len(levels)]
+    if each_level is None or not degrees or estimate.groupings:
+        return {}
+    eta, design = estimate.linear(each_level), each_level.dense()
+    if not len(finite := np.flatnonzero(np.isfinite(eta))):
+        return {}
+    middle = finite[np.argsort(eta[finite])[len(finite) // 2]]
+    rows, shifts = levels[middle](), eta[finite] - eta[middle]
+    widest = np.abs(shifts).max() or 1.0
+
+    def shifted(shift: float, part: Any) -> Any:
+        return part._replace(offset=shift if part.offset is None else part.offset + shift)
+
+    def at(place: float) -> Average:
+        return Average.over(partial(rows.derive, partial(shifted, place * widest)), estimate)
+
+    def means(places: Floats) -> Floats:
+        return np.array([[one.fitted.value, *one.fitted.score] for one in map(at, places)])
+
+    for degree in degrees:
+        series: Floats = chebinterpolate(means, degree)  # type: ignore[type-var, assignment]
+        if (np.abs(series[-2:]) <= 1e-13 * np.abs(series).max(axis=0)).all():
+            break
+    else:
+        return {}
+    slopes = chebval(shifts / widest, chebder(series[:, 0])) / widest
+    base, averages = at(0.0), {}
+    for level, terms, slope in zip(finite.tolist(), chebvander(shifts / widest, degree), slopes):
+        mean = terms @ series
+        fitted = Point(mean[0], mean[1:] + slope * (design[level] - design[middle]), 0.0)
+        averages[level] = base._replace(make_rows=levels[level], fitted=fitted)
+    return averages
 
 
 class Scale(NamedTuple):

@@ -137,3 +137,26 @@ def test_many_effects_have_wald_limits_unless_told_otherwise():
     got = fit.marginal_effects()
     assert got.attrs["method"].startswith("Wald") and got.lower.notna().all()
     assert_allclose((got.upper - got.estimate)[:-1], 1.959964 * got.se[:-1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog", "cauchit"])
+@pytest.mark.parametrize("coding", ["g", "C(g, Sum)"])
+def test_many_levels_get_the_effects_that_each_would_alone(link, coding):
+    rng = np.random.default_rng(3)
+    g, x = np.arange(900) % 150, rng.normal(size=900)
+    y = rng.binomial(30, 1 / (1 + np.exp(-x / 2 - rng.normal(size=150)[g])))
+    table = pd.DataFrame({"y": y, "g": pd.Categorical(g), "x": x, "o": rng.normal(0, 0.1, 900)})
+    fit = bl.glm(f"y ~ {coding} + x", table, 30, link=link, offset="o")
+    one_by_one = fit.pairwise("g", reference=0, method="wald", adjust=None).iloc[:, :4]
+    np.testing.assert_allclose(fit.marginal_effects().iloc[:149], one_by_one, 1e-9, 1e-12)
+
+
+def test_wald_limits_are_the_default_only_where_they_all_but_equal_the_profile():
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"x": rng.normal(size=6000), "t": np.arange(6000) % 2})
+    table["y"], table["rare"] = rng.random(6000) < 0.3, np.arange(6000) < 40
+    fit = bl.glm("y ~ x + t", table)
+    default, profile = fit.marginal_effects(), fit.marginal_effects(method="profile")
+    assert default.attrs["method"] == "Wald"
+    assert (abs(default - profile).max(axis=1) < 0.05 * default.se).all()
+    assert "profile" in bl.glm("y ~ x + t + rare", table).marginal_effects().attrs["method"]

@@ -45,6 +45,9 @@ JOBS = {
     ),
     "marginal effects": _EFFECTS,
     "marginal effects with a square": _EFFECTS._replace(formula=f"{LINEAR} + I(x0**2)"),
+    "the same, with Wald limits": _EFFECTS._replace(
+        ours=lambda fit, _: fit.marginal_effects(method="wald"), formula=f"{LINEAR} + I(x0**2)"
+    ),
     "cluster errors": Job(
         lambda fit, _: fit.robust("cluster").summary(),
         lambda fit, _: fit.summary(),
