@@ -56,11 +56,12 @@ class Column:
 
     def codes_among(self, levels: list[Any]) -> np.ndarray:
         """Each row's place in that list, or −1 if its level is not there."""
-        if (own := self.levels.tolist()) == levels:
-            return self.values
+        column = self.as_factor()
+        if (own := column.levels.tolist()) == levels:
+            return column.values
         places = {level: place for place, level in enumerate(levels)}
         by_code = [places.get(level, -1) for level in own]
-        return self.per_row(np.array(by_code, dtype=np.min_scalar_type(-len(levels) - 1)), -1)
+        return column.per_row(np.array(by_code, dtype=np.min_scalar_type(-len(levels) - 1)), -1)
 
     def as_factor(self) -> "Column":
         """With each different number as a level."""

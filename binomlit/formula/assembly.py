@@ -21,7 +21,7 @@ NARROW_TERM = 6
 # Merging pays once there are this many rows, and this many of them for each possible row.
 LONG = 1 << 12
 REPEATS = 4
-# A column of numbers is tried as a factor if its first LONG rows have no more values than this.
+# A column of numbers is tried as a factor if twice this many rows show no more values than this.
 FEW_VALUES = 256
 
 
@@ -49,7 +49,7 @@ def design_matrix(
 
 def _glimpse(coding: Coding, values: Any) -> int:
     """A floor on the number of different values, or the number of rows if they are many."""
-    seen = len(coding.levels or pd.unique(values[0, :LONG]))
+    seen = len(coding.levels or pd.unique(values[0, : 2 * FEW_VALUES]))
     return seen if coding.levels or seen <= FEW_VALUES else values.shape[1]
 
 

@@ -31,19 +31,21 @@ class Changes:
         self.design, self.values, self.columns, self.rows = design, values, columns, rows
         self.used = np.flatnonzero(rows.column(lambda block: block.used))
 
-    def of(self, variables: pd.DataFrame) -> Iterator[Change]:
+    def of(self, variables: Mapping[str, list[Any] | None]) -> Iterator[Change]:
+        """The changes with those columns, each of which comes with its levels if it has any."""
         design, done = self.design, set[int]()
-        for name, variable in variables.items():
+        for name, levels in variables.items():
             users = [f for f, one in enumerate(design.factors) if name in one.columns]
-            has_levels, alone = hasattr(variable, "cat"), self._alone(users)
-            if alone and design.factors[users[0]].source is None and not has_levels:
+            column, alone = self.columns[name], self._alone(users)
+            if alone and design.factors[users[0]].source is None and levels is None:
                 yield column_change(self.rows, name, alone.start, len(design.names))
                 continue
-            is_number = self.columns[name].kind == "number"
-            is_contrast = has_levels or (is_number and variable.iloc[self.used].isin([0, 1]).all())
-            can_change = (has_levels or is_number) and not variable.hasnans
-            follow = self._by_level if is_contrast else self._by_slope
-            followed, change = follow(name, variable, users if can_change else [])
+            followed: Any = ()
+            if column.missing is None and (levels or column.kind == "number"):
+                is_slope = not levels and not np.isin(column.values[self.used], (0, 1)).all()
+                followed, change = (
+                    self._by_slope(name, users) if is_slope else self._by_level(name, levels, users)
+                )
             if followed:
                 yield change
             yield from (self._as_predictor(f) for f in users if f not in {*followed, *done})
@@ -55,20 +57,20 @@ class Changes:
         shapes = [(len(factors), len(one.parts), one.scale) for one in holding]
         return holding[0].columns if shapes == [(1, 1, 1)] else None
 
-    def _by_level(self, name: str, variable: pd.Series, users: list[int]) -> tuple[Any, Change]:
-        """Set the column to each of its levels in turn."""
+    def _by_level(self, name: str, levels: Any, users: list[int]) -> tuple[Any, Change]:
+        """Set the column to each of its levels in turn, or to 0 and 1."""
         column, factors = self.columns[name], self.design.factors
-        if hasattr(variable, "cat"):
-            firsts = variable.iloc[self.used].drop_duplicates().sort_values()
+        if levels:
+            present, firsts = np.unique(column.codes_among(levels)[self.used], return_index=True)
             # The labels are those of the coefficients, as C(g)[T.b], so that the tables join.
             label = next((f.label for f in factors if f.name == name and f.source), name)
-            labels = [f"{label}[T.{level}]" for level in firsts.iloc[1:]]
-            levels = column.take(firsts.index.to_numpy())
+            labels = [f"{label}[T.{levels[code]}]" for code in present[1:]]
+            settings = column.take(self.used[firsts])
         else:
-            labels, levels = [name], from_array(np.array([0, 1], dtype=column.values.dtype))
+            labels, settings = [name], from_array(np.array([0, 1], dtype=column.values.dtype))
 
         def at_levels(f: int, chosen: Indices, rows: Indices) -> Any:
-            return self._encoded(f, rows, name, levels.take(chosen))
+            return self._encoded(f, rows, name, settings.take(chosen))
 
         followed = {}
         for f in users:
@@ -77,16 +79,17 @@ class Changes:
                 followed[f] = partial(at_levels, f)
         return followed, self._contrast(labels, followed)
 
-    def _by_slope(self, name: str, variable: pd.Series, users: list[int]) -> tuple[Any, Change]:
+    def _by_slope(self, name: str, users: list[int]) -> tuple[Any, Change]:
         """Differentiate each factor, and then their products."""
 
         def moved(f: int, some: Indices, x: Floats) -> Floats:
             return self._encoded(f, self.used[some], name, from_array(x))
 
-        slopes = {}
+        slopes, x = {}, self.columns[name].values[self.used].astype(float)
         for f in [f for f in users if self.design.codings[f].levels is None]:
             with suppress(DataError):
-                slope = derivative(partial(moved, f), variable.to_numpy(float)[self.used])
+                is_bare = self.design.factors[f].source is None
+                slope = 1.0 if is_bare else derivative(partial(moved, f), x)
                 if np.nan_to_num(slope).any():
                     slopes[f] = np.zeros_like(self.values[f])
                     slopes[f][:, self.used] = slope
@@ -127,14 +130,14 @@ class Changes:
         factor, levels = self.design.factors[f], self.design.codings[f].levels
         given = [column if u.name == name else self.columns[u.name].take(rows) for u in factor.uses]
         value = factor.at(given, len(rows))
-        return (
-            cells(value).astype(float) if levels is None else value.as_factor().codes_among(levels)
-        )
+        return cells(value).astype(float) if levels is None else value.codes_among(levels)
 
     def _matrix(self, rows: Indices, changed: dict[int, Any], design: Any = None) -> Matrix | None:
         if not all((np.isfinite(v) if v.ndim > 1 else v >= 0).all() for v in changed.values()):
             return None
-        values = [changed[f] if f in changed else v[..., rows] for f, v in enumerate(self.values)]
+        values = [
+            changed[f] if f in changed else v.take(rows, -1) for f, v in enumerate(self.values)
+        ]
         return (design or self.design).matrix(values, len(rows))
 
     def _derivative(self, slopes: dict[int, Floats], block: Block) -> Matrix | None:
@@ -163,9 +166,8 @@ def derivative(function: Callable[[Indices, Floats], Floats], x: Floats) -> Floa
     `function` gives f's columns in some rows at other values of x.
     The first step is long: a polynomial's differences are exact, and lose fewest digits then.
     """
-    low, high, rows = x.min(), x.max(), np.arange(len(x))
-    at_x = function(rows, x)
-    result = np.full(at_x.shape, np.nan)
+    low, high, at_x = x.min(), x.max(), function(np.arange(len(x)), x)
+    result, unsettled = np.full(at_x.shape, np.nan), np.ones(len(x), dtype=bool)
     # Steps towards the middle keep inside a logarithm's domain. A row at a jump needs the others.
     inward = np.where(x > (low + high) / 2, -1.0, 1.0)
     # 79/128 is exact in binary, and unlikely to be a multiple of any period.
@@ -173,14 +175,13 @@ def derivative(function: Callable[[Indices, Floats], Floats], x: Floats) -> Floa
     typical_slope = np.ptp(at_x, axis=1, keepdims=True) / ((high - low) or 1.0)
     for direction in (inward, -inward):
         for size in longest / 16.0 ** np.arange(24):
-            live = rows[size > 1e-11 * np.abs(x[rows])]
+            live = np.flatnonzero(unsettled & (size > 1e-11 * np.abs(x)))
             if not len(live):
                 break
-            step, start = direction[live] * size, at_x[:, live]
-            moves = np.stack([function(live, x[live] + j * step) - start for j in range(1, 5)], -1)
-            change, error = moves @ FIVE_POINTS, np.abs(moves @ (FIVE_POINTS - FOUR_POINTS))
+            step, start = direction[live] * size, at_x.take(live, axis=1)
+            moves = np.stack([function(live, x[live] + j * step) - start for j in range(1, 5)], 1)
+            change, error = FIVE_POINTS @ moves, np.abs((FIVE_POINTS - FOUR_POINTS) @ moves)
             allowed = AGREEMENT * (np.abs(change) + typical_slope * size) + 4e-15 * np.abs(start)
             settled = (error <= allowed).all(axis=0) & np.isfinite(change).all(axis=0)
-            result[:, live[settled]] = (change / step)[:, settled]
-            rows = np.setdiff1d(rows, live[settled], assume_unique=True)
+            result[:, live], unsettled[live] = np.where(settled, change / step, np.nan), ~settled
     return result

@@ -62,20 +62,21 @@ class FormulaDesignInfo(DesignInfo):
         return [] if is_odds else crossed(by_part, " × ")
 
     def variables(self, rows: Rows) -> pd.DataFrame:
-        names = dict.fromkeys(name for one in self._predictors for name in one.columns)
-        series = {name: self._variable(name) for name in names}
+        series = {
+            name: self.fitted[name].series()
+            if levels is None
+            else pd.Categorical.from_codes(self.fitted[name].codes_among(levels), levels)
+            for name, levels in self._levels().items()
+        }
         return pd.DataFrame(series, index=pd.RangeIndex(rows.count), copy=False)
 
-    def _variable(self, name: str) -> Any:
-        pairs = zip(self.design.factors, self.design.codings)
-        levels = next(
-            (c.reference_first() for one, c in pairs if one.name == name and c.levels), []
-        )
-        if not levels and self.fitted[name].kind in ("number", "other"):
-            return self.fitted[name].series()
-        column = self.fitted[name].as_factor()
-        levels = levels or column.levels_in_use()
-        return pd.Categorical.from_codes(column.codes_among(levels), levels)
+    def _levels(self) -> dict[str, list[Any] | None]:
+        """Those of each column that a predictor uses, reference first, or None if it has none."""
+        columns = {name: self.fitted[name] for one in self._predictors for name in one.columns}
+        own = {n: c.levels_in_use() for n, c in columns.items() if c.kind in ("text", "category")}
+        pairs = reversed(list(zip(self.design.factors, self.design.codings)))
+        own |= {factor.name: coding.reference_first() for factor, coding in pairs if coding.levels}
+        return {name: own.get(name) for name in columns}
 
     def encode(self, new: Any) -> NewRows:
         """Rows that are empty, or that miss a value under missing="drop", are left out."""
@@ -106,7 +107,7 @@ class FormulaDesignInfo(DesignInfo):
         return self.table.column(name)
 
     def changes(self, rows: Rows) -> Iterator[Change]:
-        return Changes(self.design, self.values, self.fitted, rows).of(self.variables(rows))
+        return Changes(self.design, self.values, self.fitted, rows).of(self._levels())
 
     @property
     def _predictors(self) -> list[Transform]:

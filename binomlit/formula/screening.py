@@ -82,7 +82,7 @@ def codes_in(
     frame: ModelFrame, label: str, column: Column, levels: list[Any], among: Mask | None = None
 ) -> np.ndarray:
     """Each row's place among the levels. A row `among` those chosen that has none is a fault."""
-    codes = column.as_factor().codes_among(levels)
+    codes = column.codes_among(levels)
     frame.refuse(
         codes < 0 if among is None else (codes < 0) & among,
         label,
