@@ -16,7 +16,7 @@ from binomlit.errors import DataError
 from binomlit.estimators.marginal import GroupedRows, Marginal
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.newton import OptimiserResult, line_search
-from binomlit.likelihood.binomial import Point, row_observed, row_score
+from binomlit.likelihood.binomial import Point
 
 # The most groups that all the factors but the largest may have between them.
 MOST_DENSE = 2000
@@ -110,13 +110,10 @@ class Integrand:
         self.column_scale = np.repeat(self.sds, layout.sizes)
 
     def at(self, u: Floats) -> Point:
-        y, f = self.rows.successes, self.rows.failures
         eta = self.fixed + (self.column_scale * u)[self.layout.places].sum(axis=0)
-        terms = self.rows.terms(eta)
-        scores = row_score(y, f, terms)
-        value = y @ terms.log_p + f @ terms.log_q - u @ u / 2
+        loglik, scores, weights = self.rows.at(eta, self.rows.successes, self.rows.failures)
         gradient = self.column_scale * self.layout.sums(scores) - u
-        return Point(value, gradient, (eta, scores, row_observed(y, f, terms)))
+        return Point(loglik - u @ u / 2, gradient, (eta, scores, weights))
 
     def mode(self, u: Floats) -> tuple[Floats, Point, Curvature]:
         """Newton's method, with each step solved through the Schur complement."""
@@ -170,8 +167,7 @@ class Laplace(Marginal):
         (eta, scores, weights), scale = point.information, integrand.column_scale
         # H depends on θ through the sds, and through W, which moves with η and so with the mode.
         below, above = (
-            row_observed(rows.successes, rows.failures, rows.terms(eta + side * DIFFERENCE))
-            for side in (-1, 1)
+            rows.at(eta + side * DIFFERENCE, rows.successes, rows.failures)[2] for side in (-1, 1)
         )
         covariances = np.tensordot(integrand.sds, curvature.inverse(), 1)
         through_w = (below - above) / (4 * DIFFERENCE) * (integrand.sds @ covariances)

@@ -7,20 +7,21 @@ an sd of zero is an ordinary maximum.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from binomlit.data.matrix import Floats, Indices
+from binomlit.data.matrix import Dense, Floats, Indices
 from binomlit.errors import FitError
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import OptimiserResult, maximise
-from binomlit.likelihood.binomial import Point
-from binomlit.likelihood.links import Link, LinkTerms
+from binomlit.likelihood.binomial import Point, row_observed, row_score
+from binomlit.likelihood.links import Link
 
 # In standard errors. The information is from before the last step, and is good to about its size.
-LAST_STEP = 2e-4
+LAST_STEP = 5e-4
 # Between two chances to refine the integral, Newton's method takes at most this many steps.
 STEPS_PER_ROUND, MOST_ROUNDS = 4, 40
 # Beyond this η a row's probability is 0 or 1, and the terms of the cloglog link would overflow.
@@ -47,8 +48,16 @@ class GroupedRows:
         L[self.entries] = theta[width:]
         return theta[:width], L
 
-    def terms(self, eta: Floats) -> LinkTerms:
-        return self.link.terms(eta.clip(-LARGEST_ETA, LARGEST_ETA))
+    @cached_property
+    def columns(self) -> Floats:
+        """One for each parameter."""
+        return np.hstack([self.X, self.Z[:, self.entries[0]]])
+
+    def at(self, eta: Floats, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
+        """For these successes and failures, ℓ summed along the last axis, and each ℓ′ and −ℓ″."""
+        terms = self.link.terms(eta.clip(-LARGEST_ETA, LARGEST_ETA))
+        loglik = np.vecdot(y, terms.log_p) + np.vecdot(f, terms.log_q)
+        return loglik, row_score(y, f, terms), row_observed(y, f, terms)
 
 
 class Marginal(ABC):
@@ -61,9 +70,7 @@ class Marginal(ABC):
     error = 0.0  # how far the last value may be from the function that is meant
 
     def __init__(self, rows: GroupedRows) -> None:
-        self.rows = rows
-        columns = np.hstack([rows.X, rows.Z[:, rows.entries[0]]])
-        self.column_scale = np.abs(columns.T, order="C").max(axis=1)
+        self.rows, self.column_scale = rows, Dense(rows.columns).column_scale()
 
     @abstractmethod
     def at(self, theta: Floats, /) -> Point:

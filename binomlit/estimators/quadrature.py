@@ -17,7 +17,7 @@ from binomlit.errors import FitError
 from binomlit.estimators.marginal import GroupedRows, Marginal
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.newton import maximise
-from binomlit.likelihood.binomial import Point, row_observed, row_score
+from binomlit.likelihood.binomial import Point
 
 # The nodes in each direction, in the order in which they are tried.
 NODES = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753)
@@ -48,10 +48,10 @@ def gauss_hermite(count: int, dimension: int) -> tuple[Floats, Floats]:
 
 
 class Batch(NamedTuple):
-    """Some groups. Each array runs over the groups, and then over their rows."""
+    """Some groups. Each array runs first over the groups, and last over their rows."""
 
     groups: Indices
-    X: Floats
+    columns: Floats  # of X, and then of Z once for each entry of L
     Z: Floats
     successes: Floats
     failures: Floats
@@ -67,14 +67,13 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
     by_group = np.argsort(codes, kind="stable")
     while len(left):
         places = np.arange(max(sizes[left[0]], 1))
-        groups = left[: max(ROWS_PER_BATCH // len(places), 1)]
-        alike = np.count_nonzero(sizes[groups] > 0.7 * len(places))
-        groups = groups[: max(alike, FREE // 5 // len(places), 1)]
+        alike = np.count_nonzero(sizes[left[: ROWS_PER_BATCH // len(places)]] > 0.7 * len(places))
+        groups, left = np.split(left, [max(alike, FREE // NODES[0] // len(places), 1)])
         is_real = places < sizes[groups, None]
         at = by_group[np.where(is_real, firsts[groups, None] + places, 0)]
+        columns, Z = (one.take(at, axis=0).mT.copy() for one in (rows.columns, rows.Z))
         counts = rows.successes[at] * is_real, rows.failures[at] * is_real
-        yield Batch(groups, rows.X.take(at, 0), rows.Z.take(at, 0), *counts, rows.offset[at])
-        left = left[len(groups) :]
+        yield Batch(groups, columns, Z, *counts, rows.offset[at])
 
 
 class Integrand:
@@ -85,92 +84,81 @@ class Integrand:
 
     def __init__(self, rows: GroupedRows, batch: Batch, theta: Floats) -> None:
         beta, L = rows.split(theta)
-        self.rows, self.batch = rows, batch
-        self.fixed = np.tensordot(batch.X, beta, 1) + batch.offset
-        self.A = np.tensordot(batch.Z, L, 1)  # η = fixed + A u
+        self.rows, self.batch, self.identity = rows, batch, np.eye(len(L))
+        # η = fixed + u'A
+        self.fixed, self.A = beta @ batch.columns[:, : len(beta)] + batch.offset, L.T @ batch.Z
         self.column_scale = np.abs(L).sum(axis=0) + 1e-3
-
-    def row_values(self, u: Floats, some: slice = slice(None)) -> tuple[Floats, Floats, Floats]:
-        """Q for each group, and ℓ′ and −ℓ″ for each row. A leading axis of u is over nodes."""
-        A, y, f = self.A[some], self.batch.successes[some], self.batch.failures[some]
-        terms = self.rows.terms(self.fixed[some] + np.einsum("gia,...ga->...gi", A, u))
-        loglik = np.vecdot(y, terms.log_p) + np.vecdot(f, terms.log_q)
-        return loglik - (u * u).sum(axis=-1) / 2, row_score(y, f, terms), row_observed(y, f, terms)
+        # The derivative of η in each entry of (θ, u) is a column times this entry of (1, u).
+        self.entry = np.concatenate([[0] * len(beta), rows.entries[1] + 1, [0] * len(L)]).astype(
+            int
+        )
 
     def at(self, u: Floats) -> Point:
-        value, scores, weights = self.row_values(u)
-        information = (self.A.mT * weights[:, None]) @ self.A + np.eye(u.shape[1])
-        return Point(value, np.vecdot(self.A.mT, scores[:, None]) - u, information)
+        eta = self.fixed + (u[:, None] @ self.A)[:, 0]
+        loglik, scores, weights = self.rows.at(eta, self.batch.successes, self.batch.failures)
+        information = (self.A * weights[:, None]) @ self.A.mT + self.identity
+        return Point(
+            loglik - np.vecdot(u, u) / 2, np.vecdot(self.A, scores[:, None]) - u, information
+        )
 
     def modes(self, start: Floats, tolerance: float) -> tuple[Floats, Any]:
-        """Each group's mode, and a factor of the inverse of −Q″ there."""
+        """Each group's mode, and a triangular factor R of the inverse of −Q″ there."""
         modes, point, _, _ = maximise(self, start, 100, tolerance)
         return modes, inverse_factor(point.information)
 
-    def integral(self, modes: Floats, factors: Floats, count: int) -> tuple[Point, float]:
-        """The batch's share of ℓ and its derivatives, and a bound on the error of the first.
-
-        Implements: adaptive-quadrature (chapter 17).
-        """
+    def integrals(self, modes: Floats, R: Floats, count: int) -> Iterator[tuple[Point, float]]:
+        """For a few groups at a time, their share of ℓ and its derivatives, and its error."""
         nodes, log_weights = gauss_hermite(count, modes.shape[1])
-        _, length, width = self.batch.X.shape
-        size = max(CACHED // max(len(nodes) * length, width * max(width, len(nodes))), 1)
-        parts = [
-            self._moments(slice(i, i + size), modes, factors, nodes, log_weights)
-            for i in range(0, len(modes), size)
-        ]
-        points, errors = zip(*parts)
-        return sum(points[1:], points[0]), sum(errors) / np.sqrt(count)
+        _, width, length = self.batch.columns.shape
+        size = max(CACHED // (max(len(nodes), width) * max(length, width)), 1)
+        for some in (slice(first, first + size) for first in range(0, len(modes), size)):
+            point, residual = self._moments(some, modes[some], R[some], nodes, log_weights)
+            yield point, residual / np.sqrt(count)
 
     def _moments(
-        self, some: slice, modes: Floats, factors: Floats, nodes: Floats, log_weights: Floats
+        self, some: slice, modes: Floats, R: Floats, nodes: Floats, log_weights: Floats
     ) -> tuple[Point, float]:
-        """The score is the posterior mean of Q's; the information, that of Q's less a variance.
+        """The score is the posterior mean of Q's; the information, that of Q's less a variance."""
+        batch, A, entry, (count, q) = self.batch, self.A[some], self.entry, nodes.shape
+        u = modes[..., None] + R @ nodes.T
+        # With the nodes first, each operation on the rows is one long loop.
+        eta = nodes.dot((R.mT @ A).swapaxes(0, 1).reshape(q, -1)).reshape(count, len(R), -1)
+        eta += self.fixed[some] + (modes[:, None] @ A)[:, 0]
+        loglik, scores, weights = self.rows.at(eta, batch.successes[some], batch.failures[some])
+        logs = loglik - np.einsum("gak,gak->kg", u, u) / 2 + log_weights[:, None]
+        masses = np.exp(logs - (largest := logs.max(axis=0)))
+        value = (largest + np.log(masses.sum(axis=0) * R.diagonal(0, 1, 2).prod(axis=1))).sum()
+        posterior = (masses / masses.sum(axis=0)).T[:, None].copy()
 
-        Implements: fisher-louis (chapter 17).
-        """
-        R, rows, (count, q) = factors[some], self.rows, nodes.shape
-        u = modes[some] + np.tensordot(nodes, R, (1, 2))
-        values, scores, weights = self.row_values(u, some)
-        values += log_weights[:, None]
-        largest = values.max(axis=0)
-        shares = np.exp(values - largest)
-        totals = shares.sum(axis=0)
-        shares = (shares / totals).T[:, None]
-        value = (largest + np.log(totals)).sum() + np.log(R.diagonal(0, 1, 2)).sum()
-
-        # The derivative of η in any entry of (θ, u) is a column times an entry of (1, u).
-        Z = self.batch.Z[some][..., rows.entries[0]]
-        columns = np.concatenate([self.batch.X[some], Z, self.A[some]], axis=2)
-        entry = np.r_[np.zeros(rows.X.shape[1], int), rows.entries[1] + 1, np.zeros(q, int)]
-        one_u = np.concatenate([np.ones((len(R), 1, count)), u.transpose(1, 2, 0)], axis=1)
-        sums = columns.mT @ scores.transpose(1, 2, 0)
-        gradients = sums * one_u[:, entry]
-        gradients[:, -q:] -= one_u[:, 1:]
-        products = (one_u * shares)[:, :, None] * one_u[:, None]
-        mean_weights = weights.transpose(1, 2, 0) @ products.reshape(len(R), -1, count).mT
-        curvature = np.empty((len(R), len(entry), len(entry)))
+        # Q's gradient in (θ, u) at each node, and the posterior mean of Σ −ℓ″ ∇η ∇η'.
+        columns = np.concatenate([batch.columns[some], A], axis=1)
+        one_u = np.concatenate([np.ones_like(posterior), u], axis=1)
+        sums = columns @ scores.transpose(1, 2, 0)
+        in_theta, in_u = sums[:, :-q] * one_u.take(entry[:-q], axis=1), sums[:, -q:] - u
+        mean = np.empty((len(R), len(entry), len(entry)))
         for a in range(q + 1):
-            weighted = columns * mean_weights[..., a * (q + 1) + entry]
-            curvature[:, entry == a] = columns[..., entry == a].mT @ weighted
+            mean_weights = (one_u * (one_u[:, [a]] * posterior)) @ weights.swapaxes(0, 1)
+            weighted = columns * mean_weights.take(entry, axis=1)
+            mean[:, entry == a] = columns.compress(entry == a, axis=1) @ weighted.mT
 
         # By parts, Q′ has mean 0 and (u − û)Q′ has mean −1. What the nodes leave is their error.
-        slopes = gradients[:, -q:]
-        standard = R.mT @ (slopes * shares)
-        error = abs(standard.sum(axis=2)).sum() + abs(standard @ nodes + np.eye(q)).sum()
+        standard = R.mT @ (in_u * posterior)
+        residual = abs(standard.sum(axis=2)).sum() + abs(standard @ nodes + self.identity).sum()
 
         # Letting u follow its mode as θ moves changes no integral. But in a group of many trials
         # the mean and the variance would otherwise be huge, and cancel.
         is_product = entry[:-q] == np.arange(1, q + 1)[:, None]  # η has a term L[a, b] u[b]
-        cross = curvature[:, -q:, :-q] - is_product * np.vecdot(sums[:, :-q], shares)[:, None]
+        cross = mean[:, -q:, :-q] - is_product * (posterior @ sums[:, :-q].mT)
         follow = R @ (R.mT @ cross)
-        gradients = gradients[:, :-q] - follow.mT @ slopes
-        mean = np.vecdot(gradients, shares)
-        spread = (gradients - mean[..., None]) * np.sqrt(shares)
-        pull = 2 * cross - (curvature[:, -q:, -q:] + np.eye(q)) @ follow
-        information = curvature[:, :-q, :-q].sum(axis=0) - (spread @ spread.mT).sum(axis=0)
-        information -= np.tensordot(follow, pull, ((0, 1), (0, 1)))
-        return Point(value, mean.sum(axis=0), (information + information.T) / 2), error
+        gradients = in_theta - follow.mT @ in_u
+        score = gradients @ posterior.mT
+        spread = (gradients - score).swapaxes(0, 1).reshape(len(entry) - q, -1)
+        pull = follow.mT @ (cross - (mean[:, -q:, -q:] + self.identity) @ follow / 2)
+        pull = pull.sum(axis=0)
+        information = (
+            mean.sum(axis=0)[:-q, :-q] - pull - pull.T - spread * posterior.ravel() @ spread.T
+        )
+        return Point(value, score.sum(axis=(0, 2)), information), residual
 
 
 class Quadrature(Marginal):
@@ -195,13 +183,15 @@ class Quadrature(Marginal):
 
     @np.errstate(all="ignore")
     def at(self, theta: Floats, /) -> Point:
-        parts = []
+        points: list[Point] = []
+        self.errors: list[float] = []
         for j, batch in enumerate(self.batches):
             integrand = Integrand(self.rows, batch, theta)
             # Any centre gives the integral, and one that is near the mode gives it as quickly.
             self.starts[j], factors = integrand.modes(self.starts[j], 0.1)
-            parts.append(integrand.integral(self.starts[j], factors, self.nodes[j]))
-        points, self.errors = zip(*parts)
+            own, errors = zip(*integrand.integrals(self.starts[j], factors, self.nodes[j]))
+            points += own
+            self.errors.append(sum(errors))
         self.error, self.theta = sum(self.errors), theta
         return sum(points[1:], points[0])
 
