@@ -20,7 +20,7 @@ from binomlit.fitting.newton import maximise
 from binomlit.likelihood.binomial import Point
 
 # The nodes in each direction, in the order in which they are tried.
-NODES = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753)
+NODES = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753, 2000, 5000, 12_000, 30_000)
 # The most nodes in all for one group, and the most that its nodes times its rows may come to.
 MOST_NODES, MOST_VALUES = 40_000, 20_000_000
 # The bound on the error of ℓ at which no more nodes are added.
