@@ -5,15 +5,15 @@ Each row is in one group of each factor, so a factor's own block of H is diagona
 block is eliminated, and only its Schur complement is dense.
 """
 
-from copy import copy
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from binomlit.data.matrix import Floats, Indices
 from binomlit.errors import DataError
-from binomlit.estimators.marginal import GroupedRows, Marginal
+from binomlit.estimators.marginal import GroupedRows, Marginal, pieces
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.newton import OptimiserResult, line_search
 from binomlit.likelihood.binomial import Point
@@ -55,48 +55,43 @@ class Layout:
         """For each group of each factor, the sum of its rows' values."""
         return sum(np.bincount(own, values, self.lead + self.rest) for own in self.places)
 
-    def table(self, weights: Floats) -> Any:
-        """The sums in the cells, as an array if that is not much larger than the sparse form."""
-        sums = np.bincount(self.cells.ravel(), np.tile(weights, len(self.cells)))
-        table = sparse.csr_array((sums, self.cell_columns, self.starts), (self.lead, self.rest))
-        return table.toarray() if self.lead * self.rest < 20 * len(sums) else table
+    def table(self, values: Floats) -> Any:
+        """With those values in its cells. A table that is small or well filled is dense."""
+        table = sparse.csr_array((values, self.cell_columns, self.starts), (self.lead, self.rest))
+        return table.toarray() if self.lead * self.rest <= 20 * len(values) + 10_000 else table
 
 
 class Curvature:
     """H = I + S Z'WZ S, for the groups' indicators Z and their sds S, factorised."""
 
     def __init__(self, layout: Layout, sds: Floats, weights: Floats) -> None:
-        lead, rest, scale = layout.lead, layout.rest, np.repeat(sds[1:], layout.sizes[1:])
-        self.layout, self.sds = layout, sds
-        self.diagonal = 1 + sds[0] ** 2 * np.bincount(layout.places[0], weights, lead)
-        table = layout.table(weights) * (sds[0] * scale)
-        self.shares = table * (1 / self.diagonal[:, None])
-        if sparse.issparse(table):
-            self.shares = self.shares.tocsr()
+        self.layout, rest, scale = layout, layout.rest, np.repeat(sds[1:], layout.sizes[1:])
+        self.diagonal = 1 + sds[0] ** 2 * np.bincount(layout.places[0], weights, layout.lead)
+        cells = np.bincount(layout.cells.ravel(), np.outer(sds[0] * sds[1:], weights).ravel())
+        self.shares = layout.table(cells / self.diagonal[layout.cell_rows])
         sums = np.bincount(layout.pairs.ravel(), np.tile(weights, len(layout.pairs) ** 2), rest**2)
         own = np.eye(rest) + sums.reshape(rest, rest) * np.outer(scale, scale)
-        factor = inverse_factor(own - table.T @ self.shares)
+        factor = inverse_factor(own - layout.table(cells).T @ self.shares)
         self.factor = np.full_like(own, np.nan) if factor is None else factor
         self.log_det = np.log(self.diagonal).sum() - 2 * np.log(self.factor.diagonal()).sum()
 
     def solve(self, vector: Floats) -> Floats:
-        first, others = np.split(vector, [self.layout.lead])
+        first, others = vector[: self.layout.lead], vector[self.layout.lead :]
         others = self.factor @ ((others - first @ self.shares) @ self.factor)
         return np.concatenate([first / self.diagonal - self.shares @ others, others])
 
-    def inverse(self) -> Floats:
-        """For each row, the entries of H⁻¹ between its own groups: factors by factors by rows."""
+    def inverse(self, places: Indices) -> Floats:
+        """For each row with these groups, the entries of H⁻¹ between them: factors² × rows."""
         layout, dense = self.layout, self.factor @ self.factor.T
-        size, cross = MOST_HELD // max(layout.rest, 1), np.empty(len(layout.cell_rows))
-        for first in range(0, layout.lead, size):
-            some = slice(layout.starts[first], layout.starts[min(first + size, layout.lead)])
-            part = self.shares[first : first + size] @ dense
-            cross[some] = -part[layout.cell_rows[some] - first, layout.cell_columns[some]]
-        shares = self.shares[layout.cell_rows, layout.cell_columns] if layout.rest else cross
-        leading = 1 / self.diagonal - np.bincount(layout.cell_rows, shares * cross, layout.lead)
-        entries = np.empty((len(self.sds), *layout.places.shape))
-        entries[0, 0], entries[1:, 1:] = leading[layout.places[0]], dense.take(layout.pairs)
-        entries[0, 1:] = entries[1:, 0] = cross[layout.cells]
+        others, order = places[1:] - layout.lead, np.argsort(places[0], kind="stable")
+        entries, sorted_groups = np.empty((len(places), *places.shape)), places[0, order]
+        entries[1:, 1:] = dense[others[:, None], others]
+        for some in pieces(layout.lead, MOST_HELD // max(layout.rest, 1)):
+            at = order[slice(*np.searchsorted(sorted_groups, [some.start, some.stop]))]
+            cross, groups = -self.shares[some] @ dense, places[0, at] - some.start
+            leading = 1 / self.diagonal[some] - (self.shares[some] * cross).sum(axis=1)
+            entries[0, 0, at] = leading[groups]
+            entries[0][1:, at] = entries[1:, 0, at] = cross[groups, others[:, at]]
         return entries
 
 
@@ -109,8 +104,12 @@ class Integrand:
         self.fixed = rows.X @ beta + rows.offset
         self.column_scale = np.repeat(self.sds, layout.sizes)
 
+    def eta(self, u: Floats) -> Floats:
+        """The groups' part of each row's η."""
+        return (self.column_scale * u)[self.layout.places].sum(axis=0)
+
     def at(self, u: Floats) -> Point:
-        eta = self.fixed + (self.column_scale * u)[self.layout.places].sum(axis=0)
+        eta = self.fixed + self.eta(u)
         loglik, scores, weights = self.rows.at(eta, self.rows.successes, self.rows.failures)
         gradient = self.column_scale * self.layout.sums(scores) - u
         return Point(loglik - u @ u / 2, gradient, (eta, scores, weights))
@@ -121,11 +120,11 @@ class Integrand:
         for _ in range(100):
             curvature = Curvature(self.layout, self.sds, point.information[2])
             step = curvature.solve(point.score)
-            size = np.abs(self.column_scale * step).max()
+            size = np.abs(self.eta(step)).max()
             if not size > LAST_STEP:
                 return u + step, point, curvature
             u, point = line_search(self, u, point, step, 20 / size)
-        return u, Point(np.nan, point.score, point.information), curvature
+        return u, replace(point, value=np.nan), curvature
 
 
 class Laplace(Marginal):
@@ -140,24 +139,22 @@ class Laplace(Marginal):
         self.start = np.zeros(sum(rows.sizes))
         self.last: tuple[Floats, Point] | None = None
 
-    def copy(self) -> Self:
-        return copy(self)
-
     @np.errstate(all="ignore")
     def at(self, theta: Floats, /) -> Point:
         point = self._gradient(theta)
-        if not np.isfinite(point.value):
-            return point
-        if self.last is None:
-            point.information = self._differences(theta, point.score)
-        else:
-            # Differences cost a pass for each parameter, so between them the information is
-            # corrected to match the last step: the symmetric update of rank one.
-            step, point.information = theta - self.last[0], self.last[1].information
-            miss = self.last[1].score - point.score - point.information @ step
-            if abs(miss @ step) > 1e-8 * (abs(miss) @ abs(step)) + 1e-14:
-                point.information = point.information + np.outer(miss, miss) / (miss @ step)
-        self.last = theta, point
+        if self.last is not None:
+            # Differences cost a pass for each parameter, so while it stays positive definite the
+            # last information is corrected to match the step: the symmetric update of rank one.
+            step, information = theta - self.last[0], self.last[1].information
+            miss = self.last[1].score - point.score - information @ step
+            is_stable = abs(miss @ step) > 1e-8 * (abs(miss) @ abs(step)) + 1e-12
+            point.information = information + np.outer(miss, miss) / (
+                miss @ step if is_stable else np.inf
+            )
+        if np.isfinite(point.value + point.score.sum()):
+            if inverse_factor(point.information) is None:
+                point.information = self._differences(theta, point)
+            self.last = theta, point
         return point
 
     def _gradient(self, theta: Floats) -> Point:
@@ -169,24 +166,28 @@ class Laplace(Marginal):
         below, above = (
             rows.at(eta + side * DIFFERENCE, rows.successes, rows.failures)[2] for side in (-1, 1)
         )
-        covariances = np.tensordot(integrand.sds, curvature.inverse(), 1)
+        covariances = np.tensordot(integrand.sds, curvature.inverse(layout.places), 1)
         through_w = (below - above) / (4 * DIFFERENCE) * (integrand.sds @ covariances)
         pull = curvature.solve(scale * layout.sums(through_w) + point.score)
-        by_row = scores + through_w - weights * (scale * pull)[layout.places].sum(axis=0)
+        by_row = scores + through_w - weights * integrand.eta(pull)
         by_sd = u[layout.places] @ by_row + pull[layout.places] @ scores - covariances @ weights
         score = np.concatenate([by_row @ rows.X, by_sd[np.argsort(layout.order)]])
-        return Point(point.value - curvature.log_det / 2, score, np.eye(len(theta)))
+        return Point(point.value - curvature.log_det / 2, score, np.zeros((len(theta),) * 2))
 
-    def _differences(self, theta: Floats, score: Floats) -> Floats:
-        """Along orthogonal columns, so that inverting the result does not magnify its errors."""
-        X, steps = self.rows.X, DIFFERENCE * np.eye(len(theta))
-        steps[: X.shape[1], : X.shape[1]] = inverse_factor(X.T @ X / len(X) / DIFFERENCE**2)
-        falls = [score - self.copy()._gradient(theta + step).score for step in steps.T]
-        information = np.linalg.solve(steps.T, falls)
+    def _differences(self, theta: Floats, point: Point) -> Floats:
+        """Along the axes of the information so far, so that inverting does not magnify errors."""
+        steps = inverse_factor(point.information / 10)
+        if steps is None:
+            steps = np.diag(1 / self.column_scale)
+        falls = [
+            point.score - self.copy()._gradient(theta + step).score for step in DIFFERENCE * steps.T
+        ]
+        information = np.linalg.solve(DIFFERENCE * steps.T, falls)
         return (information + information.T) / 2
 
     def observed_information(self, maximum: OptimiserResult) -> Floats:
-        return self._differences(maximum.theta, self._gradient(maximum.theta).score)
+        point = replace(self._gradient(maximum.theta), information=maximum.point.information)
+        return self._differences(maximum.theta, point)
 
     def modes(self, theta: Floats) -> list[Floats]:
         integrand = Integrand(self.rows, self.layout, theta)
@@ -195,14 +196,7 @@ class Laplace(Marginal):
         return [by_factor[j] for j in np.argsort(self.layout.order)]
 
     def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        layout, integrand = self.layout, Integrand(self.rows, self.layout, theta)
-        curvature = integrand.mode(self.start)[2]
-        places, loads = layout.places_of(codes), (Z[:, layout.order] * integrand.sds).T
-        variances, size = loads[0] ** 2 / curvature.diagonal[places[0]], MOST_HELD // layout.rest
-        for first in range(0, len(Z), size):
-            some = slice(first, first + size)
-            spread = -loads[0, some, None] * (curvature.shares[places[0, some]] @ curvature.factor)
-            for load, place in zip(loads[1:, some], places[1:, some]):
-                spread += load[:, None] * curvature.factor[place - layout.lead]
-            variances[some] += np.vecdot(spread, spread)
-        return variances
+        integrand = Integrand(self.rows, self.layout, theta)
+        entries = integrand.mode(self.start)[2].inverse(self.layout.places_of(codes))
+        loads = Z[:, self.layout.order] * integrand.sds
+        return np.einsum("ia,abi,ib->i", loads, entries, loads)

@@ -6,26 +6,31 @@ an sd of zero is an ordinary maximum.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from binomlit.data.matrix import Dense, Floats, Indices
-from binomlit.errors import FitError
+from binomlit.errors import FitError, NoMaximumError
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import OptimiserResult, maximise
 from binomlit.likelihood.binomial import Point, row_observed, row_score
 from binomlit.likelihood.links import Link
 
-# In standard errors. The information is from before the last step, and is good to about its size.
-LAST_STEP = 5e-4
+# In standard errors. A fit's information is from before the last step, and is good to about its
+# size. Of a refit only the value is wanted, which is good to about the cube.
+LAST_STEP, LAST_REFIT_STEP = 5e-4, 1e-2
 # Between two chances to refine the integral, Newton's method takes at most this many steps.
 STEPS_PER_ROUND, MOST_ROUNDS = 4, 40
 # Beyond this η a row's probability is 0 or 1, and the terms of the cloglog link would overflow.
 LARGEST_ETA = 300.0
+LARGEST_SD = 50
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,11 @@ class GroupedRows:
         return loglik, row_score(y, f, terms), row_observed(y, f, terms)
 
 
+def pieces(count: int, size: int) -> Iterator[slice]:
+    """Slices of about that size, which cover so many things."""
+    return (slice(first, first + max(size, 1)) for first in range(0, count, max(size, 1)))
+
+
 class Marginal(ABC):
     """The marginal log-likelihood of θ, without the binomial coefficients.
 
@@ -76,9 +86,9 @@ class Marginal(ABC):
     def at(self, theta: Floats, /) -> Point:
         """The value, the score and the information."""
 
-    @abstractmethod
     def copy(self) -> Self:
-        """The same function, with a memory of its own."""
+        """The same function, with a memory of its own. What is remembered is never overwritten."""
+        return copy(self)
 
     @abstractmethod
     def modes(self, theta: Floats) -> list[Floats]:
@@ -98,19 +108,14 @@ class Marginal(ABC):
 
     def relative_loglik(self, theta: Floats, /) -> float:
         """The value, to full accuracy."""
-        own = self.copy()
-        value = own.at(theta).value
-        while own.refine():
-            value = own.at(theta).value
-        return float(value)
+        return float(self.copy().maximum(theta, np.eye(len(theta)), theta).point.value)
 
     def maximum(
-        self, start: Floats, constraints: Floats | None = None, values: Floats | None = None
+        self, start: Floats, constraints: ArrayLike = (), values: ArrayLike = ()
     ) -> OptimiserResult:
         """Subject to constraints @ θ = values. The integral is refined as the search closes in."""
-        if constraints is None or values is None:
-            constraints, values = np.zeros((0, len(start))), np.zeros(0)
-        within = Restricted(self, constraints, values)
+        within = Restricted(self, np.reshape(constraints, (-1, len(start))), np.array(values))
+        last_step = LAST_REFIT_STEP if np.size(values) else LAST_STEP
         free, tolerance, iterations = start[within.free], 0.1, 0
         for _ in range(MOST_ROUNDS):
             guarded = Guarded(self, within)
@@ -118,8 +123,14 @@ class Marginal(ABC):
             iterations += steps + 1
             if not np.isfinite(point.value):
                 break
+            if np.abs(self.rows.split(within.theta(free))[1]).max() > LARGEST_SD:
+                raise NoMaximumError(
+                    f"The likelihood is still rising at an sd of {LARGEST_SD} in η, which is the "
+                    "limit, and the sd may be infinite: nearly every group has one outcome only, "
+                    "or is split perfectly by a predictor. Use robust(cluster=...) in its place."
+                )
             gain = point.score @ ascent_step(point.information, point.score) / 2
-            if not self.refine() and converged and gain < LAST_STEP**2 / 2:
+            if not self.refine() and converged and gain < last_step**2 / 2:
                 point.value += gain - guarded.credit
                 return OptimiserResult(within.theta(free), point, True, iterations)
             tolerance = max(tolerance / 3, 1e-5) if converged else tolerance

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, compress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,16 @@ from binomlit.estimators.laplace import Laplace
 from binomlit.estimators.marginal import GroupedRows, Marginal
 from binomlit.estimators.quadrature import Quadrature
 from binomlit.fitting.estimate import Estimate, Refit
-from binomlit.fitting.information import conditioned_factor, inverse_factor
+from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.mle import MLEstimate, maximum_likelihood
 from binomlit.likelihood.binomial import Likelihood
-from binomlit.likelihood.mass import log_mass, saturated_log_mass
 
 # The most terms that may vary with one factor, and the most entries in the design.
 MOST_TERMS, MOST_ENTRIES = 4, 200_000_000
 # In standard errors. An entry of L that is smaller than this is zero.
 NEGLIGIBLE = 1e-3
+# An entry of L whose variance the other parameters inflate this many times lies on a ridge.
+MOST_INFLATION = 1e4
 # An sd of zero is always stationary, so no search starts with a smaller one than this.
 SMALLEST_START = 0.2
 # With fewer groups than this, intervals for what varies between groups are too narrow.
@@ -60,7 +61,7 @@ def mixed(
     # Coefficients given the group are larger than those that ignore it.
     identity = np.equal(*grouped.entries) / math.sqrt(len(transform))
     best = criterion.maximum(np.append(1.15 * fixed.theta, identity))
-    if best.point.value < fixed.criterion.at(fixed.theta).value - 1e-4:
+    if best.point.value < (at_zero := fixed.criterion.at(fixed.theta).value) - 1e-4:
         # Groups of very different sizes can give a second maximum, lower than that at zero.
         best = criterion.maximum(np.append(fixed.theta, 0 * identity))
     theta, factor = _settled(criterion, best.theta, criterion.observed_information(best))
@@ -76,6 +77,8 @@ def mixed(
         cov_factor=fixed.basis.transform @ factor[: len(fixed.theta)],
         iterations=best.iterations,
         maximum=float(best.point.value),
+        fixed=fixed,
+        gain=float(best.point.value - at_zero),
         term_transform=transform,
     )
     return estimate if is_exact else _with_laplace_error(estimate, names)
@@ -128,12 +131,13 @@ def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures:
                 "With several grouping factors, each may have a random intercept only, as in "
                 "(1 | a) + (1 | b). For random slopes, keep one factor."
             )
-        for one, other in combinations(groupings, 2):
-            if _is_within(one, other) and _is_within(other, one):
-                raise DataError(
-                    f"{one.factor!r} and {other.factor!r} put the rows into the same groups, so "
-                    "their variances cannot be told apart. Keep one of them."
-                )
+        # Named by their first rows, the same groups look the same.
+        firsts = (np.unique(one.codes, True, True)[1:] for one in groupings)
+        if len({first[place].tobytes() for first, place in firsts}) < len(groupings):
+            raise DataError(
+                f"Two of {', '.join(repr(one.factor) for one in groupings)} put the rows into the "
+                "same groups, so their variances cannot be told apart. Leave one out."
+            )
     elif (count := sum(len(one.terms) for one in groupings)) > MOST_TERMS:
         raise ValueError(
             f"{count} terms vary with {groupings[0].factor!r}, and the limit is {MOST_TERMS}: the "
@@ -158,13 +162,6 @@ def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures:
             )
 
 
-def _is_within(inner: Grouping, outer: Grouping) -> bool:
-    """Whether each group of the first lies in one group of the second."""
-    home = np.zeros(len(inner.levels), np.intp)
-    home[inner.codes] = outer.codes
-    return np.array_equal(home[inner.codes], outer.codes)
-
-
 def _known(groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
     """For each random term, the rows' groups and a column of Z, which is zero in a new group."""
     codes = [np.maximum(one.codes, 0) for one in groupings for _ in one.terms]
@@ -173,15 +170,17 @@ def _known(groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
 
 def _orthonormalising(grouping: Grouping) -> Floats:
     """The T for which Z T has orthogonal columns of mean square one, whatever the units of Z."""
-    Z = grouping.Z
-    triangle = np.linalg.qr(Z).R
-    own = np.abs(triangle.diagonal())
-    if len(own) < Z.shape[1] or (own <= 1e-10 * np.linalg.norm(triangle, axis=0)).any():
+    Z, count = grouping.Z, len(grouping.terms)
+    triangle = np.linalg.qr(Z / math.sqrt(len(Z))).R
+    if (
+        np.count_nonzero(abs(triangle.diagonal()) > 1e-10 * abs(triangle).max(axis=0)[: len(Z)])
+        < count
+    ):
         raise DataError(
             f"Of the terms that vary with {grouping.factor!r} ({', '.join(grouping.terms)}), one "
             "is zero or a combination of the others. Leave it out."
         )
-    return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None]) * math.sqrt(len(Z))
+    return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
 
 
 def _settled(criterion: Marginal, theta: Floats, information: Floats) -> tuple[Floats, Floats]:
@@ -194,7 +193,11 @@ def _settled(criterion: Marginal, theta: Floats, information: Floats) -> tuple[F
     sizes = np.abs(theta[width:]) * np.sqrt(np.abs(information.diagonal()[width:]))
     is_free = np.append(np.ones(width, bool), np.bincount(columns, sizes)[columns] > NEGLIGIBLE)
     inner = inverse_factor(information[np.ix_(is_free, is_free)])
-    if inner is None or not conditioned_factor(inner[width:] @ inner[width:].T)[1]:
+    variances = np.inf if inner is None else np.vecdot(inner, inner)
+    if (
+        inner is None
+        or (variances * information.diagonal()[is_free])[width:].max(initial=0) > MOST_INFLATION
+    ):
         raise FitError(
             "The data do not determine all the variances and correlations of the random effects. "
             "A slope needs a predictor that varies within groups. Fit fewer random terms."
@@ -249,6 +252,8 @@ class MixedEstimate(Estimate):
 
     criterion: Marginal
     maximum: float  # of the criterion
+    fixed: MLEstimate  # the fit with no random effects
+    gain: float  # in log-likelihood, over that
     theta_cov_factor: Floats  # of the inverse observed information; an sd of zero is held there
     term_transform: Floats  # from the working columns of Z to the user's
     laplace_error: float | None = None  # the most that it moves a coefficient, in standard errors
@@ -318,54 +323,49 @@ class MixedEstimate(Estimate):
 
     @property
     def loglik(self) -> float:
-        def coefficients(block: Block) -> float:
-            half = np.full(len(block.failures), -math.log(2))
-            logs = log_mass(block.successes, block.failures, half, half) - block.trials * half
-            return block.weigh(logs).sum()
-
-        return self.maximum + float(self.rows.total(coefficients))
+        return self.fixed.loglik + self.gain
 
     @property
     def deviance(self) -> float:
-        best = self.rows.total(lambda b: b.weigh(saturated_log_mass(b.successes, b.failures)).sum())
-        return 2 * (float(best) - self.loglik)
+        return self.fixed.deviance - 2 * self.gain
 
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The sds are fitted afresh, and may leave zero or reach it."""
-        transform, padding = self.basis.transform, (0, self.variance_parameter_count)
-        constraints = np.pad(contrasts @ transform, ((0, 0), padding))
-        start = self._away_from_zero(self.theta if start is None else start)
-        theta, point, _, _ = self.criterion.copy().maximum(start, constraints, values)
+        transform, criterion = self.basis.transform, self.criterion.copy()
+        constraints = np.pad(contrasts @ transform, ((0, 0), (0, self.variance_parameter_count)))
+        start = self._start(*criterion.rows.split(self.theta if start is None else start))
+        theta, point, _, _ = criterion.maximum(start, constraints, values)
         return Refit(transform @ theta[: transform.shape[1]], float(point.value), theta)
 
-    def _away_from_zero(self, theta: Floats) -> Floats:
-        beta, L = self.criterion.rows.split(theta)
-        sizes = np.maximum(np.abs(L.diagonal()), SMALLEST_START)
-        np.fill_diagonal(L, np.copysign(sizes, L.diagonal()))
+    def _start(self, beta: Floats, L: Floats) -> Floats:
+        """A θ with the same covariance, but that no column of L is near zero."""
+        L = L * np.copysign(1, L.diagonal())
+        np.fill_diagonal(L, np.maximum(L.diagonal(), SMALLEST_START))
         return np.append(beta, L[self.criterion.rows.entries])
 
     def sd_distance(self, term: int) -> Callable[[float], float]:
         """The root of the likelihood-ratio statistic, as a function of that random term's sd."""
         rows, T = self.criterion.rows, self.term_transform
-        beta, L = rows.split(self.theta)
-        # Rotate the working columns of the term's grouping, so that its sd is one entry of L.
-        own = rows.entries[0][rows.entries[1] == rows.entries[1][rows.entries[0] == term].min()]
-        rotation, first = np.eye(len(L)), own[0]
-        rotation[np.ix_(own, own)] = np.linalg.qr(T[term, own, None], "complete").Q
-        criterion = self.criterion
-        if len(own) > 1:
-            criterion = Quadrature(replace(rows, Z=rows.Z @ rotation))
-        L = np.linalg.qr(L.T @ rotation).R.T
-        start = self._away_from_zero(
-            np.append(beta, (L * np.copysign(1, L.diagonal()))[rows.entries])
+        (beta, L), factors = (
+            rows.split(self.theta),
+            block_diag(*(np.ones((len(one.terms),) * 2) for one in self.groupings)),
         )
-        column = np.eye(len(start))[len(beta) + np.flatnonzero(rows.entries[1] == first)]
+        # Rotate the working columns of the term's grouping, so that its sd is one entry of L.
+        own, rotation = np.flatnonzero(factors[term]), np.eye(len(L))
+        rotation[np.ix_(own, own)] = np.linalg.qr(T[term, own, None], "complete").Q
+        criterion = (
+            Quadrature(replace(rows, Z=rows.Z @ rotation)) if own[1:].size else self.criterion
+        )
+        theta = self._start(beta, np.linalg.qr(L.T @ rotation).R.T)
+        column = np.eye(len(theta))[len(beta) + np.flatnonzero(rows.entries[1] == own[0])]
 
         def distance(sd: float) -> float:
+            nonlocal theta
             # With an sd of zero the term's correlations mean nothing, and are held too.
             held = column[:1] if sd else column
             values = np.full(len(held), abs(sd) / np.linalg.norm(T[term]))
-            best = criterion.copy().maximum(start, held, values)
+            best = criterion.copy().maximum(self._start(*rows.split(theta)), held, values)
+            theta = best.theta if sd else theta
             return math.sqrt(self.statistic(self.maximum - best.point.value))
 
         return distance

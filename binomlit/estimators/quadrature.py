@@ -5,16 +5,15 @@ size are padded with empty rows and worked on together, as a `Batch`.
 """
 
 from collections.abc import Iterator
-from copy import copy
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from binomlit.data.matrix import Floats, Indices
 from binomlit.errors import FitError
-from binomlit.estimators.marginal import GroupedRows, Marginal
+from binomlit.estimators.marginal import GroupedRows, Marginal, pieces
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.newton import maximise
 from binomlit.likelihood.binomial import Point
@@ -48,11 +47,15 @@ def gauss_hermite(count: int, dimension: int) -> tuple[Floats, Floats]:
 
 
 class Batch(NamedTuple):
-    """Some groups. Each array runs first over the groups, and last over their rows."""
+    """Some groups. Of those with the same data, one is kept.
+
+    From `repeats` on, each array runs first over the kept groups, and last over their rows.
+    """
 
     groups: Indices
+    places: Indices  # of each group among those kept
+    repeats: Floats
     columns: Floats  # of X, and then of Z once for each entry of L
-    Z: Floats
     successes: Floats
     failures: Floats
     offset: Floats
@@ -66,14 +69,18 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
     left, firsts = np.lexsort((rarer, -sizes)), sizes.cumsum() - sizes
     by_group = np.argsort(codes, kind="stable")
     while len(left):
-        places = np.arange(max(sizes[left[0]], 1))
-        alike = np.count_nonzero(sizes[left[: ROWS_PER_BATCH // len(places)]] > 0.7 * len(places))
-        groups, left = np.split(left, [max(alike, FREE // NODES[0] // len(places), 1)])
-        is_real = places < sizes[groups, None]
-        at = by_group[np.where(is_real, firsts[groups, None] + places, 0)]
-        columns, Z = (one.take(at, axis=0).mT.copy() for one in (rows.columns, rows.Z))
+        slots = np.arange(max(sizes[left[0]], 1))
+        alike = np.count_nonzero(sizes[left[: ROWS_PER_BATCH // len(slots)]] > 0.7 * len(slots))
+        groups, left = np.split(left, [max(alike, FREE // NODES[0] // len(slots), 1)])
+        is_real = slots < sizes[groups, None]
+        at = by_group[np.where(is_real, firsts[groups, None] + slots, 0)]
         counts = rows.successes[at] * is_real, rows.failures[at] * is_real
-        yield Batch(groups, columns, Z, *counts, rows.offset[at])
+        data = np.dstack([rows.columns.take(at, axis=0), *counts, rows.offset[at]]).mT.copy()
+        keys = data.reshape(len(data), -1).view(f"V{data[0].nbytes}").ravel()
+        _, kept, places, repeats = np.unique(keys, True, True, True)
+        yield Batch(
+            groups, places, repeats * 1.0, data[kept, :-3], *(data[kept, j] for j in (-3, -2, -1))
+        )
 
 
 class Integrand:
@@ -85,13 +92,12 @@ class Integrand:
     def __init__(self, rows: GroupedRows, batch: Batch, theta: Floats) -> None:
         beta, L = rows.split(theta)
         self.rows, self.batch, self.identity = rows, batch, np.eye(len(L))
-        # η = fixed + u'A
-        self.fixed, self.A = beta @ batch.columns[:, : len(beta)] + batch.offset, L.T @ batch.Z
-        self.column_scale = np.abs(L).sum(axis=0) + 1e-3
+        X, Z = np.split(batch.columns, [len(beta)], axis=1)
         # The derivative of η in each entry of (θ, u) is a column times this entry of (1, u).
-        self.entry = np.concatenate([[0] * len(beta), rows.entries[1] + 1, [0] * len(L)]).astype(
-            int
-        )
+        self.entry = np.array([0] * len(beta) + [*(rows.entries[1] + 1)] + [0] * len(L))
+        self.fixed = beta @ X + batch.offset
+        self.A = (theta[len(beta) :] * self.identity[:, rows.entries[1]]) @ Z  # η = fixed + u'A
+        self.column_scale = np.abs(L).sum(axis=0) + 1e-3
 
     def at(self, u: Floats) -> Point:
         eta = self.fixed + (u[:, None] @ self.A)[:, 0]
@@ -106,28 +112,21 @@ class Integrand:
         modes, point, _, _ = maximise(self, start, 100, tolerance)
         return modes, inverse_factor(point.information)
 
-    def integrals(self, modes: Floats, R: Floats, count: int) -> Iterator[tuple[Point, float]]:
-        """For a few groups at a time, their share of ℓ and its derivatives, and its error."""
-        nodes, log_weights = gauss_hermite(count, modes.shape[1])
-        _, width, length = self.batch.columns.shape
-        size = max(CACHED // (max(len(nodes), width) * max(length, width)), 1)
-        for some in (slice(first, first + size) for first in range(0, len(modes), size)):
-            point, residual = self._moments(some, modes[some], R[some], nodes, log_weights)
-            yield point, residual / np.sqrt(count)
+    def integral(self, some: slice, modes: Floats, R: Floats, count: int) -> tuple[Point, float]:
+        """Some groups' share of ℓ and its derivatives, with `count` nodes each way; and its error.
 
-    def _moments(
-        self, some: slice, modes: Floats, R: Floats, nodes: Floats, log_weights: Floats
-    ) -> tuple[Point, float]:
-        """The score is the posterior mean of Q's; the information, that of Q's less a variance."""
-        batch, A, entry, (count, q) = self.batch, self.A[some], self.entry, nodes.shape
+        The score is the posterior mean of Q's. The information is that of Q's, less a variance.
+        """
+        batch, A, entry, q = self.batch, self.A[some], self.entry, len(self.identity)
+        (nodes, log_weights), repeats = gauss_hermite(count, q), batch.repeats[some]
         u = modes[..., None] + R @ nodes.T
         # With the nodes first, each operation on the rows is one long loop.
-        eta = nodes.dot((R.mT @ A).swapaxes(0, 1).reshape(q, -1)).reshape(count, len(R), -1)
+        eta = nodes.dot((R.mT @ A).swapaxes(0, 1).reshape(q, -1)).reshape(len(nodes), len(R), -1)
         eta += self.fixed[some] + (modes[:, None] @ A)[:, 0]
         loglik, scores, weights = self.rows.at(eta, batch.successes[some], batch.failures[some])
         logs = loglik - np.einsum("gak,gak->kg", u, u) / 2 + log_weights[:, None]
         masses = np.exp(logs - (largest := logs.max(axis=0)))
-        value = (largest + np.log(masses.sum(axis=0) * R.diagonal(0, 1, 2).prod(axis=1))).sum()
+        values = largest + np.log(masses.sum(axis=0) * R.diagonal(0, 1, 2).prod(axis=1))
         posterior = (masses / masses.sum(axis=0)).T[:, None].copy()
 
         # Q's gradient in (θ, u) at each node, and the posterior mean of Σ −ℓ″ ∇η ∇η'.
@@ -140,10 +139,15 @@ class Integrand:
             mean_weights = (one_u * (one_u[:, [a]] * posterior)) @ weights.swapaxes(0, 1)
             weighted = columns * mean_weights.take(entry, axis=1)
             mean[:, entry == a] = columns.compress(entry == a, axis=1) @ weighted.mT
+        curvature = mean[:, -q:, -q:] + self.identity
 
-        # By parts, Q′ has mean 0 and (u − û)Q′ has mean −1. What the nodes leave is their error.
+        # By parts, Q′, 1 + (u − û)Q′ and Q″ + Q′² have means of zero, so what the nodes leave of
+        # them is error. The first two measure that of ℓ. The third measures the information's
+        # relative error, which averages over the groups.
         standard = R.mT @ (in_u * posterior)
-        residual = abs(standard.sum(axis=2)).sum() + abs(standard @ nodes + self.identity).sum()
+        first = abs(standard.sum(axis=2, keepdims=True)) / q + abs(standard @ nodes + self.identity)
+        second = abs((standard @ in_u.mT - R.mT @ curvature) @ R) / (4 * self.rows.sizes[0])
+        error = repeats @ (first / np.sqrt(count) + second).sum(axis=(1, 2))
 
         # Letting u follow its mode as θ moves changes no integral. But in a group of many trials
         # the mean and the variance would otherwise be huge, and cancel.
@@ -152,13 +156,10 @@ class Integrand:
         follow = R @ (R.mT @ cross)
         gradients = in_theta - follow.mT @ in_u
         score = gradients @ posterior.mT
-        spread = (gradients - score).swapaxes(0, 1).reshape(len(entry) - q, -1)
-        pull = follow.mT @ (cross - (mean[:, -q:, -q:] + self.identity) @ follow / 2)
-        pull = pull.sum(axis=0)
-        information = (
-            mean.sum(axis=0)[:-q, :-q] - pull - pull.T - spread * posterior.ravel() @ spread.T
-        )
-        return Point(value, score.sum(axis=(0, 2)), information), residual
+        spread = gradients - score
+        each = mean[:, :-q, :-q] - follow.mT @ (2 * cross - curvature @ follow)
+        total = np.einsum("g,gij->ij", repeats, each - spread * posterior @ spread.mT)
+        return Point(repeats @ values, repeats @ score[..., 0], (total + total.T) / 2), error
 
 
 class Quadrature(Marginal):
@@ -170,45 +171,41 @@ class Quadrature(Marginal):
     def __init__(self, rows: GroupedRows) -> None:
         super().__init__(rows)
         self.batches, q = list(batches(rows)), len(rows.sizes)
-        self.starts = [np.zeros((len(batch.groups), q)) for batch in self.batches]
+        self.starts = [np.zeros((len(batch.repeats), q)) for batch in self.batches]
         self.nodes = [
             max(count for count in NODES[:5] if count == 5 or count**q * batch.offset.size < FREE)
             for batch in self.batches
         ]
 
-    def copy(self) -> Self:
-        own = copy(self)
-        own.starts, own.nodes = self.starts.copy(), self.nodes.copy()
-        return own
-
     @np.errstate(all="ignore")
     def at(self, theta: Floats, /) -> Point:
-        points: list[Point] = []
-        self.errors: list[float] = []
-        for j, batch in enumerate(self.batches):
+        total, self.errors = Point(0.0, 0 * theta, 0.0), np.zeros(len(self.batches))
+        self.starts = self.starts.copy()
+        for j, (batch, count) in enumerate(zip(self.batches, self.nodes)):
             integrand = Integrand(self.rows, batch, theta)
             # Any centre gives the integral, and one that is near the mode gives it as quickly.
-            self.starts[j], factors = integrand.modes(self.starts[j], 0.1)
-            own, errors = zip(*integrand.integrals(self.starts[j], factors, self.nodes[j]))
-            points += own
-            self.errors.append(sum(errors))
-        self.error, self.theta = sum(self.errors), theta
-        return sum(points[1:], points[0])
+            self.starts[j], R = modes, _ = integrand.modes(self.starts[j], 0.1)
+            _, width, length = batch.columns.shape
+            size = len(gauss_hermite(count, modes.shape[1])[0])
+            for some in pieces(len(modes), CACHED // (max(size, width) * max(length, width))):
+                point, error = integrand.integral(some, modes[some], R[some], count)
+                total, self.errors[j] = total + point, self.errors[j] + error
+        self.error = self.errors.sum()
+        return total
 
     def refine(self) -> bool:
         if self.error <= TOLERANCE:
             return False
-        for j in np.flatnonzero(np.array(self.errors) > TOLERANCE / len(self.errors)):
+        self.nodes = self.nodes.copy()
+        for j in np.flatnonzero(self.errors > TOLERANCE / len(self.errors)):
             count = next((count for count in NODES if count > self.nodes[j]), None)
             most = min(MOST_NODES, MOST_VALUES / self.batches[j].offset.shape[1])
             if count is None or len(gauss_hermite(count, len(self.rows.sizes))[0]) > most:
-                size = np.linalg.norm(self.rows.split(self.theta)[1])
                 raise FitError(
-                    f"The integral over the random effects has not settled with {self.nodes[j]} "
-                    f"nodes in each direction, which is the limit. The effects have reached an sd "
-                    f"of {size:.3g} in η. If that is large, most groups are all successes or all "
-                    "failures, or are split perfectly by a predictor, and the sd may be infinite. "
-                    "Fit fewer random terms, or use strata() or robust(cluster=...)."
+                    f"The integral over the random effects has not settled with {self.nodes[j]:,} "
+                    "nodes in each direction, which is the limit. That happens where the effects "
+                    "vary widely and many groups have one outcome only. Fit fewer random terms, or "
+                    "use strata() or robust(cluster=...)."
                 )
             self.nodes[j] = count
         return True
@@ -219,7 +216,7 @@ class Quadrature(Marginal):
         modes, factors = np.empty((count, len(L))), np.empty((count, *L.shape))
         for batch, start in zip(self.batches, self.starts):
             u, R = Integrand(self.rows, batch, theta).modes(start, 1e-9)
-            modes[batch.groups], factors[batch.groups] = u @ L.T, L @ R
+            modes[batch.groups], factors[batch.groups] = u[batch.places] @ L.T, L @ R[batch.places]
         return modes, factors
 
     def modes(self, theta: Floats) -> list[Floats]:
