@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from binomlit.data.matrix import Floats, Indices
 from binomlit.errors import DataError
@@ -121,73 +122,69 @@ class Integrand:
             curvature = Curvature(self.layout, self.sds, point.information[2])
             step = curvature.solve(point.score)
             size = np.abs(self.eta(step)).max()
-            if not size > LAST_STEP:
-                return u + step, point, curvature
-            u, point = line_search(self, u, point, step, 20 / size)
+            if not size + point.score @ step > LAST_STEP:  # with an sd of zero, u moves no η
+                return u, point, curvature
+            u, point = line_search(self, u, point, step, 20 / (size + 1))
         return u, replace(point, value=np.nan), curvature
 
 
 class Laplace(Marginal):
-    """The approximation with its exact gradient. The information is from differences of that.
-
-    Implements: laplace-approximation, laplace-several (chapter 17).
-    """
+    """The approximation, with its exact gradient."""
 
     def __init__(self, rows: GroupedRows) -> None:
         super().__init__(rows)
-        self.layout = Layout(rows)
-        self.start = np.zeros(sum(rows.sizes))
-        self.last: tuple[Floats, Point] | None = None
+        self.layout, self.start = Layout(rows), np.zeros(sum(rows.sizes))
 
     @np.errstate(all="ignore")
     def at(self, theta: Floats, /) -> Point:
-        point = self._gradient(theta)
-        if self.last is not None:
-            # Differences cost a pass for each parameter, so while it stays positive definite the
-            # last information is corrected to match the step: the symmetric update of rank one.
-            step, information = theta - self.last[0], self.last[1].information
-            miss = self.last[1].score - point.score - information @ step
-            is_stable = abs(miss @ step) > 1e-8 * (abs(miss) @ abs(step)) + 1e-12
-            point.information = information + np.outer(miss, miss) / (
-                miss @ step if is_stable else np.inf
-            )
-        if np.isfinite(point.value + point.score.sum()):
-            if inverse_factor(point.information) is None:
-                point.information = self._differences(theta, point)
-            self.last = theta, point
-        return point
+        """The information is from differences of the score, at a pass for each parameter.
 
-    def _gradient(self, theta: Floats) -> Point:
+        Unless it must be exact, the coefficients' block is that of Q(û), which steers as well.
+        """
+        point, integrand, weights, curvature = self._gradient(theta)
+        X, width, scale = self.rows.X, self.rows.X.shape[1], integrand.column_scale
+        shared = np.reshape([scale * self.layout.sums(weights * x) for x in X.T], (-1, len(scale)))
+        own = (
+            X.T * weights @ X - shared @ np.reshape([*map(curvature.solve, shared)], shared.shape).T
+        )
+        if (axes := inverse_factor(own)) is None or not np.isfinite(point.value):
+            return Point(np.nan, point.score, np.eye(len(theta)))
+        # Steps along that block's axes, so that inverting the result does not magnify its errors.
+        steps = DIFFERENCE * block_diag(10 * axes.T, np.diag(np.abs(theta[width:]) + 0.01))
+        falls = steps @ np.pad(own, (0, len(theta) - width))
+        for j in range(0 if self.is_exact else width, len(theta)):
+            falls[j] = point.score - self.copy()._gradient(theta + steps[j])[0].score
+        information = np.linalg.solve(steps, falls)
+        information[:width, width:] = information[width:, :width].T
+        return replace(point, information=(information + information.T) / 2)
+
+    def observed_information(self, maximum: OptimiserResult) -> Floats:
+        exact = self.copy()
+        exact.is_exact = True
+        return exact.at(maximum.theta).information
+
+    def _gradient(self, theta: Floats) -> tuple[Point, Integrand, Floats, Curvature]:
+        """The value and the score; and the integrand, the rows' −ℓ″ and H at the mode."""
         rows, layout, integrand = self.rows, self.layout, Integrand(self.rows, self.layout, theta)
         u, point, curvature = integrand.mode(self.start)
         self.start = u if np.isfinite(point.value + u.sum()) else self.start
-        (eta, scores, weights), scale = point.information, integrand.column_scale
+        eta, scores, weights = point.information
         # H depends on θ through the sds, and through W, which moves with η and so with the mode.
         below, above = (
             rows.at(eta + side * DIFFERENCE, rows.successes, rows.failures)[2] for side in (-1, 1)
         )
         covariances = np.tensordot(integrand.sds, curvature.inverse(layout.places), 1)
         through_w = (below - above) / (4 * DIFFERENCE) * (integrand.sds @ covariances)
-        pull = curvature.solve(scale * layout.sums(through_w) + point.score)
+        pull = curvature.solve(integrand.column_scale * layout.sums(through_w) + point.score)
         by_row = scores + through_w - weights * integrand.eta(pull)
         by_sd = u[layout.places] @ by_row + pull[layout.places] @ scores - covariances @ weights
         score = np.concatenate([by_row @ rows.X, by_sd[np.argsort(layout.order)]])
-        return Point(point.value - curvature.log_det / 2, score, np.zeros((len(theta),) * 2))
-
-    def _differences(self, theta: Floats, point: Point) -> Floats:
-        """Along the axes of the information so far, so that inverting does not magnify errors."""
-        steps = inverse_factor(point.information / 10)
-        if steps is None:
-            steps = np.diag(1 / self.column_scale)
-        falls = [
-            point.score - self.copy()._gradient(theta + step).score for step in DIFFERENCE * steps.T
-        ]
-        information = np.linalg.solve(DIFFERENCE * steps.T, falls)
-        return (information + information.T) / 2
-
-    def observed_information(self, maximum: OptimiserResult) -> Floats:
-        point = replace(self._gradient(maximum.theta), information=maximum.point.information)
-        return self._differences(maximum.theta, point)
+        return (
+            Point(point.value - curvature.log_det / 2, score, None),
+            integrand,
+            weights,
+            curvature,
+        )
 
     def modes(self, theta: Floats) -> list[Floats]:
         integrand = Integrand(self.rows, self.layout, theta)

@@ -28,6 +28,8 @@ from binomlit.likelihood.links import Link
 LAST_STEP, LAST_REFIT_STEP = 5e-4, 1e-2
 # Between two chances to refine the integral, Newton's method takes at most this many steps.
 STEPS_PER_ROUND, MOST_ROUNDS = 4, 40
+# A search that has taken this many steps is being badly steered.
+MANY_STEPS = 10
 # Beyond this η a row's probability is 0 or 1, and the terms of the cloglog link would overflow.
 LARGEST_ETA = 300.0
 LARGEST_SD = 50
@@ -78,6 +80,7 @@ class Marginal(ABC):
     """
 
     error = 0.0  # how far the last value may be from the function that is meant
+    is_exact = False  # whether the information must be, even where that is costly
 
     def __init__(self, rows: GroupedRows) -> None:
         self.rows, self.column_scale = rows, Dense(rows.columns).column_scale()
@@ -118,7 +121,7 @@ class Marginal(ABC):
         last_step = LAST_REFIT_STEP if np.size(values) else LAST_STEP
         free, tolerance, iterations = start[within.free], 0.1, 0
         for _ in range(MOST_ROUNDS):
-            guarded = Guarded(self, within)
+            guarded, self.is_exact = Guarded(self, within), iterations > MANY_STEPS
             free, point, converged, steps = maximise(guarded, free, STEPS_PER_ROUND, tolerance)
             iterations += steps + 1
             if not np.isfinite(point.value):

@@ -157,7 +157,9 @@ def run(workload: Workload) -> dict[str, str]:
     for name, peer, target in peers:
         row[name] = "not installed"
         if theirs := peer(workload, table):
-            ratio = f"{theirs.seconds / own.seconds:.1f} times" + f" (target {target})" * bool(target)
+            ratio = f"{theirs.seconds / own.seconds:.1f} times" + f" (target {target})" * bool(
+                target
+            )
             row[name] = f"{theirs.seconds:.2g} s, {error(theirs)}: {ratio}"
     return row
 
