@@ -22,7 +22,9 @@ from binomlit.likelihood.binomial import Point
 # The most groups that all the factors but the largest may have between them.
 MOST_DENSE = 2000
 # The most entries of H's inverse that are held at once, outside the dense block.
-MOST_HELD = 1 << 20
+MOST_HELD = 1 << 18
+# For a table of this many cells, a sparse matrix costs more to set up than it saves.
+SMALL_TABLE = 10_000
 # Steps in η: the last one towards the mode, and that of a finite difference.
 LAST_STEP, DIFFERENCE = 1e-9, 1e-5
 
@@ -59,7 +61,7 @@ class Layout:
     def table(self, values: Floats) -> Any:
         """With those values in its cells. A table that is small or well filled is dense."""
         table = sparse.csr_array((values, self.cell_columns, self.starts), (self.lead, self.rest))
-        return table.toarray() if self.lead * self.rest <= 20 * len(values) + 10_000 else table
+        return table.toarray() if self.lead * self.rest <= 20 * len(values) + SMALL_TABLE else table
 
 
 class Curvature:
@@ -175,9 +177,12 @@ class Laplace(Marginal):
         )
         covariances = np.tensordot(integrand.sds, curvature.inverse(layout.places), 1)
         through_w = (below - above) / (4 * DIFFERENCE) * (integrand.sds @ covariances)
-        pull = curvature.solve(integrand.column_scale * layout.sums(through_w) + point.score)
-        by_row = scores + through_w - weights * integrand.eta(pull)
-        by_sd = u[layout.places] @ by_row + pull[layout.places] @ scores - covariances @ weights
+        pull = curvature.solve(integrand.column_scale * layout.sums(through_w))
+        # The last step to the mode is tiny, but so are the differences taken of this score.
+        step = curvature.solve(point.score)
+        by_row = scores + through_w - weights * integrand.eta(pull + step)
+        by_sd = (u + step)[layout.places] @ by_row + pull[layout.places] @ scores
+        by_sd -= covariances @ weights
         score = np.concatenate([by_row @ rows.X, by_sd[np.argsort(layout.order)]])
         return (
             Point(point.value - curvature.log_det / 2, score, None),

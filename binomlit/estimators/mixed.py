@@ -18,8 +18,9 @@ from binomlit.estimators.laplace import Laplace
 from binomlit.estimators.marginal import GroupedRows, Marginal
 from binomlit.estimators.quadrature import Quadrature
 from binomlit.fitting.estimate import Estimate, Refit
-from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.mle import MLEstimate, maximum_likelihood
+from binomlit.fitting.newton import OptimiserResult
 from binomlit.likelihood.binomial import Likelihood
 
 # The most terms that may vary with one factor, and the most entries in the design.
@@ -60,19 +61,18 @@ def mixed(
     criterion = Quadrature(grouped) if is_exact else Laplace(grouped)
     # Coefficients given the group are larger than those that ignore it.
     identity = np.equal(*grouped.entries) / math.sqrt(len(transform))
-    best = criterion.maximum(np.append(1.15 * fixed.theta, identity))
+    best, factor = _fitted(criterion, np.append(1.15 * fixed.theta, identity))
     if best.point.value < (at_zero := fixed.criterion.at(fixed.theta).value) - 1e-4:
         # Groups of very different sizes can give a second maximum, lower than that at zero.
-        best = criterion.maximum(np.append(fixed.theta, 0 * identity))
-    theta, factor = _settled(criterion, best.theta, criterion.observed_information(best))
+        best, factor = _fitted(criterion, np.append(fixed.theta, 0 * identity))
     estimate = fixed.recast(
         MixedEstimate,
-        description="maximum marginal likelihood, by "
+        description="maximum likelihood by "
         + ("adaptive quadrature" if is_exact else "Laplace's approximation"),
         likelihood_name="full" if is_exact else "Laplace",
         groupings=tuple(groupings),
         criterion=criterion,
-        theta=theta,
+        theta=best.theta,
         theta_cov_factor=factor,
         cov_factor=fixed.basis.transform @ factor[: len(fixed.theta)],
         iterations=best.iterations,
@@ -170,12 +170,10 @@ def _known(groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
 
 def _orthonormalising(grouping: Grouping) -> Floats:
     """The T for which Z T has orthogonal columns of mean square one, whatever the units of Z."""
-    Z, count = grouping.Z, len(grouping.terms)
-    triangle = np.linalg.qr(Z / math.sqrt(len(Z))).R
-    if (
-        np.count_nonzero(abs(triangle.diagonal()) > 1e-10 * abs(triangle).max(axis=0)[: len(Z)])
-        < count
-    ):
+    # Rows of zeros make the triangle square, however few rows there are.
+    Z = np.vstack([grouping.Z / math.sqrt(len(grouping.Z)), np.zeros((len(grouping.terms),) * 2)])
+    triangle = np.linalg.qr(Z).R
+    if (abs(triangle.diagonal()) <= 1e-10 * abs(triangle).max(axis=0)).any():
         raise DataError(
             f"Of the terms that vary with {grouping.factor!r} ({', '.join(grouping.terms)}), one "
             "is zero or a combination of the others. Leave it out."
@@ -183,28 +181,28 @@ def _orthonormalising(grouping: Grouping) -> Floats:
     return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
 
 
-def _settled(criterion: Marginal, theta: Floats, information: Floats) -> tuple[Floats, Floats]:
-    """θ with exact zeros in L where it has reached them, and the factor of its covariance.
+def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats]:
+    """The maximum, with exact zeros in L where it has reached them, and θ's covariance factor.
 
     ℓ is even in each column of L. So a column of zeros is uncorrelated with the other parameters,
     and drops out of the information.
     """
+    best = criterion.maximum(start)
+    theta, information = best.theta, criterion.observed_information(best)
     width, columns = criterion.rows.X.shape[1], criterion.rows.entries[1]
     sizes = np.abs(theta[width:]) * np.sqrt(np.abs(information.diagonal()[width:]))
     is_free = np.append(np.ones(width, bool), np.bincount(columns, sizes)[columns] > NEGLIGIBLE)
-    inner = inverse_factor(information[np.ix_(is_free, is_free)])
-    variances = np.inf if inner is None else np.vecdot(inner, inner)
-    if (
-        inner is None
-        or (variances * information.diagonal()[is_free])[width:].max(initial=0) > MOST_INFLATION
-    ):
+    inner = conditioned_factor(information[np.ix_(is_free, is_free)])[0]
+    inflation = np.vecdot(inner, inner) * information.diagonal()[is_free]  # nan with no inverse
+    if not (np.isfinite(inflation).all() and (inflation[width:] < MOST_INFLATION).all()):
         raise FitError(
             "The data do not determine all the variances and correlations of the random effects. "
-            "A slope needs a predictor that varies within groups. Fit fewer random terms."
+            "A slope needs a predictor that varies within groups, and several factors need groups "
+            "of more than a few trials. Fit fewer random terms."
         )
     factor = np.zeros((len(theta), len(inner)))
     factor[is_free] = inner
-    return np.where(is_free, theta, 0.0), factor
+    return best._replace(theta=np.where(is_free, theta, 0.0)), factor
 
 
 def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "MixedEstimate":
@@ -212,7 +210,12 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
     rows, transform = estimate.criterion.rows, estimate.basis.transform
     beta, L = rows.split(estimate.theta)
     effects = [modes[codes] for modes, codes in zip(estimate.modes, rows.codes)]
-    shift, errors = np.zeros(len(transform)), np.linalg.norm(estimate.cov_factor, axis=1)
+
+    def errors_of(factor: Floats) -> Floats:
+        """One for an aliased column, which nothing moves."""
+        return np.linalg.norm(transform @ factor[: len(beta)], axis=1) + ~transform.any(axis=1)
+
+    shift, errors = np.zeros(len(transform)), errors_of(estimate.theta_cov_factor)
     for j in np.flatnonzero(L.diagonal()):
         alone = replace(
             rows,
@@ -222,10 +225,12 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
             sizes=[rows.sizes[j]],
             entries=np.tril_indices(1),
         )
-        start = np.append(beta, L[j, j])
-        exact, rough = (kind(alone).maximum(start).theta[:-1] for kind in (Quadrature, Laplace))
-        shift += transform @ (exact - rough)
-    shares = np.abs(shift) / np.where(errors > 0, errors, np.inf)
+        fits = (_fitted(kind(alone), np.append(beta, L[j, j])) for kind in (Quadrature, Laplace))
+        (exact, exact_factor), (rough, rough_factor) = fits
+        shift += transform @ (exact.theta - rough.theta)[:-1]
+        # Where the approximation is poor it inflates the standard errors, which would hide that.
+        errors *= errors_of(exact_factor) / errors_of(rough_factor)
+    shares = np.abs(shift) / errors
     if shares.max(initial=0.0) > 1:
         raise FitError(
             "Several grouping factors need Laplace's approximation, which is too rough for groups "
@@ -371,9 +376,20 @@ class MixedEstimate(Estimate):
         return distance
 
     def notes(self, number: Callable[[float], str]) -> Iterator[str]:
-        for (factor, term), sd in zip(self.random_terms, self.random_sd):
-            size = number(sd) if sd else "0, its boundary"
-            yield f"Random {term} by {factor}: sd {size}."
+        factor, terms, sds = self.random_factor(self.theta), self.random_terms, self.random_sd
+        for j, (name, term) in enumerate(terms):
+            size = number(sds[j]) if sds[j] else "0, its boundary"
+            correlations = (
+                f", correlation with {terms[k][1]} {factor[k] @ factor[j] / (sds[k] * sds[j]):.3f}"
+                for k in np.flatnonzero(factor[:j] @ factor[j])
+            )
+            yield f"Random {term} by {name}: sd {size}{''.join(correlations)}."
+        for name, count in {one.factor: len(one.levels) for one in self.groupings}.items():
+            if count < FEW_GROUPS:
+                yield (
+                    f"With only {count} groups of {name}, the limits tend to be too narrow for an "
+                    "sd, and for a coefficient that rests on comparing the groups."
+                )
         if self.laplace_error is not None:
             yield (
                 "The likelihood is Laplace's approximation. Against quadrature for each factor "
