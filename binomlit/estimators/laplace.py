@@ -58,7 +58,7 @@ class Layout:
         """For each group of each factor, the sum of its rows' values."""
         return sum(np.bincount(own, values, self.lead + self.rest) for own in self.places)
 
-    def table(self, values: Floats) -> Any:
+    def table(self, values: Any) -> Any:
         """With those values in its cells. A table that is small or well filled is dense."""
         table = sparse.csr_array((values, self.cell_columns, self.starts), (self.lead, self.rest))
         return table.toarray() if self.lead * self.rest <= 20 * len(values) + SMALL_TABLE else table
@@ -131,7 +131,10 @@ class Integrand:
 
 
 class Laplace(Marginal):
-    """The approximation, with its exact gradient."""
+    """The approximation, with its exact gradient.
+
+    Implements: laplace-approximation, laplace-several (chapter 17).
+    """
 
     def __init__(self, rows: GroupedRows) -> None:
         super().__init__(rows)

@@ -184,8 +184,8 @@ def _orthonormalising(grouping: Grouping) -> Floats:
 def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats]:
     """The maximum, with exact zeros in L where it has reached them, and θ's covariance factor.
 
-    ℓ is even in each column of L. So a column of zeros is uncorrelated with the other parameters,
-    and drops out of the information.
+    ℓ is even in each column of L. So its diagonal can be made positive, and a column of zeros is
+    uncorrelated with the other parameters, and drops out of the information.
     """
     best = criterion.maximum(start)
     theta, information = best.theta, criterion.observed_information(best)
@@ -200,9 +200,9 @@ def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats
             "A slope needs a predictor that varies within groups, and several factors need groups "
             "of more than a few trials. Fit fewer random terms."
         )
-    factor = np.zeros((len(theta), len(inner)))
-    factor[is_free] = inner
-    return best._replace(theta=np.where(is_free, theta, 0.0)), factor
+    signs = np.copysign(1, criterion.rows.split(theta)[1].diagonal())[columns]
+    signed = np.diag(np.append(np.ones(width), signs))[:, is_free]
+    return best._replace(theta=signed @ theta[is_free]), signed @ inner
 
 
 def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "MixedEstimate":

@@ -22,7 +22,7 @@ from binomlit.likelihood.binomial import Point
 NODES = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753, 2000, 5000, 12_000, 30_000)
 # The most nodes in all for one group, and the most that its nodes times its rows may come to.
 MOST_NODES, MOST_VALUES = 40_000, 20_000_000
-# The bound on the error of ℓ at which no more nodes are added.
+# The estimated error of ℓ at which no more nodes are added.
 TOLERANCE = 1e-4
 # Arrays of about this many numbers stay in the cache. Under the second, a NumPy call costs more
 # than its arithmetic, so that padding and nodes are free.
@@ -71,7 +71,7 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
     while len(left):
         slots = np.arange(max(sizes[left[0]], 1))
         alike = np.count_nonzero(sizes[left[: ROWS_PER_BATCH // len(slots)]] > 0.7 * len(slots))
-        groups, left = np.split(left, [max(alike, FREE // NODES[0] // len(slots), 1)])
+        groups, left = np.split(left, [max(int(alike), FREE // NODES[0] // len(slots), 1)])
         is_real = slots < sizes[groups, None]
         at = by_group[np.where(is_real, firsts[groups, None] + slots, 0)]
         counts = rows.successes[at] * is_real, rows.failures[at] * is_real
@@ -79,7 +79,11 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
         keys = data.reshape(len(data), -1).view(f"V{data[0].nbytes}").ravel()
         _, kept, places, repeats = np.unique(keys, True, True, True)
         yield Batch(
-            groups, places, repeats * 1.0, data[kept, :-3], *(data[kept, j] for j in (-3, -2, -1))
+            groups,
+            places,
+            repeats.astype(float),
+            data[kept, :-3],
+            *(data[kept, j] for j in (-3, -2, -1)),
         )
 
 
@@ -113,9 +117,11 @@ class Integrand:
         return modes, inverse_factor(point.information)
 
     def integral(self, some: slice, modes: Floats, R: Floats, count: int) -> tuple[Point, float]:
-        """Some groups' share of ℓ and its derivatives, with `count` nodes each way; and its error.
+        """Some groups' share of ℓ and its derivatives, from `count` nodes each way, and its error.
 
         The score is the posterior mean of Q's. The information is that of Q's, less a variance.
+
+        Implements: adaptive-quadrature, fisher-louis (chapter 17).
         """
         batch, A, entry, q = self.batch, self.A[some], self.entry, len(self.identity)
         (nodes, log_weights), repeats = gauss_hermite(count, q), batch.repeats[some]
