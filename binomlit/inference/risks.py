@@ -104,7 +104,7 @@ def interpolated(
         return np.array([[one.fitted.value, *one.fitted.score] for one in map(at, places)])
 
     for degree in degrees:
-        series: Floats = chebinterpolate(means, degree)  # type: ignore[type-var, assignment]
+        series: Floats = chebinterpolate(means, degree)  # type: ignore[arg-type]
         if (np.abs(series[-2:]) <= 1e-13 * np.abs(series).max(axis=0)).all():
             break
     else:
