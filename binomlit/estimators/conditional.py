@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Sparse
@@ -14,7 +15,7 @@ from binomlit.estimators.conditional_likelihood import ConditionalLikelihood
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import ascent_step, conditioned_factor
-from binomlit.fitting.mle import limits as limits
+from binomlit.fitting.mle import limits
 from binomlit.fitting.newton import FEW_ITERATIONS, LAST_STEP, Maximum, certified_factor, maximise
 from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.decision import LOGIT, Separation, find_cone
@@ -27,7 +28,11 @@ CONSTANT = (
 
 
 def conditional(
-    rows: Rows, likelihood: Likelihood, strata: Grouping, names: Sequence[str]
+    rows: Rows,
+    likelihood: Likelihood,
+    strata: Grouping,
+    names: Sequence[str],
+    weight_kind: str | None = None,
 ) -> Estimate:
     """The conditional estimate. Of `likelihood`, the binomial one, only the link is needed."""
     if not likelihood.link.canonical:
@@ -36,27 +41,22 @@ def conditional(
             "total is not sufficient for its intercept, so conditioning on it does not remove "
             f"that. Use link='logit', or a random intercept, (1 | {strata.factor})."
         )
-    if rows.total(lambda b: np.count_nonzero(b.weigh(b.trials)[b.used] != b.trials[b.used])):
-        raise DataError(
-            "strata() takes no weights but 0 and 1: a weight could repeat a row inside its "
-            "stratum or repeat the whole stratum, and the two give different answers. For the "
-            "first, pass counts with trials=. For the second, repeat the rows under new labels."
-        )
     lengths = np.sqrt(rows.total(lambda b: b.X.gram(b.used.astype(float)).diagonal()))
-    whole = ConditionalLikelihood.of(in_memory(rows), strata.codes, np.arange(rows.count), lengths)
+    whole = ConditionalLikelihood.of(
+        as_counts(rows, weight_kind), strata.codes, np.arange(rows.count), lengths
+    )
     if not len(whole.strata):
         raise DataError(
             f"No stratum of {strata.factor!r} has both a success and a failure, so the totals "
             "leave nothing to compare. Each matched set needs a label that all its rows share."
         )
-    if constant := ", ".join(np.compress(whole.column_scale == 0, names)):
-        warn(CONSTANT.format(constant), AliasWarning)
+    if constant := np.compress(whole.column_scale == 0, names).tolist():
+        warn(CONSTANT.format(", ".join(constant)), AliasWarning)
     maximum, separation = conditional_maximum(whole), None
     overlap: Any = maximum.likelihood
     if maximum.cone is not None:
-        kind = "quasi-complete" if len(overlap.positions) else "complete"
         separation = Separation(
-            kind,
+            "quasi-complete" if len(overlap.positions) else "complete",
             _signs(maximum.cone, np.eye(len(names))),
             np.setdiff1d(whole.positions, overlap.positions),
         )
@@ -78,8 +78,17 @@ def conditional(
     )
 
 
-def in_memory(rows: Rows) -> Block:
-    """All the rows as one dense block, with any weights in the counts."""
+def as_counts(rows: Rows, weight_kind: str | None) -> Block:
+    """All the rows as one dense block, with the repeats of each added into its counts."""
+    if weight_kind != "frequency" and rows.total(
+        lambda b: (b.weigh(b.trials) != b.trials * b.used).sum()
+    ):
+        raise DataError(
+            "Conditioning counts the ways in which the trials could have fallen, so its only "
+            "weights are repeats of a row. If these are, fit with weight_kind='frequency'. That "
+            "repeats a row within any stratum: to repeat the whole stratum, copy its rows under "
+            "a new label."
+        )
     return Block(
         Dense(np.concatenate(list(rows.each(lambda block: block.X.dense())))),
         rows.column(lambda block: block.weigh(block.successes)),
@@ -113,14 +122,11 @@ def conditional_maximum(
     # The maximum exists. Go on, in columns that the information so far makes orthogonal.
     for _ in range(10):
         theta, point, converged, more = maximise(criterion, theta, 30)
-        (factor, is_conditioned), iterations = (
-            conditioned_factor(point.information),
-            iterations + more,
-        )
+        iterations += more
+        factor, is_conditioned = conditioned_factor(point.information)
         if converged and is_conditioned:
             return Maximum(criterion, basis, theta, factor, iterations)
-        if np.isfinite(factor).all():
-            change = factor / factor.diagonal()
+        if np.isfinite(change := factor / factor.diagonal()).all():
             basis = basis._replace(transform=basis.transform @ change)
             criterion, theta = (
                 criterion.with_columns(change),
@@ -164,6 +170,10 @@ def _recession_cone(likelihood: ConditionalLikelihood, basis: Basis) -> tuple[An
     return cone, np.isin(np.arange(len(strata)), tied)
 
 
+def _log_ways(successes: Floats, failures: Floats) -> Floats:
+    return -scipy.special.betaln(successes + 1, failures + 1) - np.log1p(successes + failures)
+
+
 def _signs(cone: Any, contrasts: Floats) -> Floats:
     """Which way each goes to infinity. The cone may have intercepts after the coefficients."""
     intercepts = len(cone.subspace.vectors) - contrasts.shape[1]
@@ -178,7 +188,7 @@ class ConditionalEstimate(Estimate):
 
     likelihood: ConditionalLikelihood  # of every row, as a function of β
     cone: Any
-    constant: str  # the names of the columns that vary within no informative stratum
+    constant: list[str]  # the columns that vary within no informative stratum
 
     @property
     def parameter_count(self) -> int:
@@ -190,7 +200,13 @@ class ConditionalEstimate(Estimate):
 
     @property
     def loglik(self) -> float:
-        return self.relative_loglik
+        """Added into one count, the repeats of a row could be ordered in more ways than apart."""
+        return self.relative_loglik + self.rows.total(
+            lambda block: np.sum(
+                block.weigh(_log_ways(block.successes, block.failures))
+                - _log_ways(block.weigh(block.successes), block.weigh(block.failures))
+            )
+        )
 
     @property
     def deviance(self) -> float:
@@ -210,7 +226,10 @@ class ConditionalEstimate(Estimate):
 
     def objection(self, question: str) -> str | None:
         if question == "risks":
-            return "conditioning removes the strata's intercepts, and leaves odds ratios but no p"
+            return (
+                "conditioning removes the strata's intercepts, and with them every risk. For odds "
+                "ratios see odds_ratios() and contrast()"
+            )
         return super().objection(question)
 
     def notes(self, number: Callable[[float], str]) -> Iterator[str]:
@@ -227,7 +246,7 @@ class ConditionalEstimate(Estimate):
             if how_many
         )
         if self.constant:
-            yield CONSTANT.format(self.constant)
+            yield CONSTANT.format(", ".join(self.constant))
 
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The least upper bound of ℓ subject to contrasts @ β = values."""

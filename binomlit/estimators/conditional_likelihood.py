@@ -180,25 +180,21 @@ def any_cases(batch: Batch, eta: Floats) -> Point:
 def _intercepts(successes: Floats, trials: Floats, eta: Floats) -> Floats:
     """Those that make each total about its own mean, so that its probability is not small.
 
-    Any others would give the same ratio, with fewer correct digits. nan if none was found.
+    They are found by bisection, or are nan. Any others would give the same ratio, with fewer
+    correct digits.
     """
     pooled = np.log(successes.sum(axis=0) / (trials - successes).sum(axis=0))
     low, high = pooled - eta.max(axis=0), pooled - eta.min(axis=0)
     intercept = pooled - _sum(trials, eta) / trials.sum(axis=0)
     for _ in range(200):
         p, q = expit(eta + intercept), expit(-eta - intercept)
-        # The total less its mean is the first of these sums less the second, and their log ratio
-        # stays nearly straight in the tails.
-        up, down = successes * q, (trials - successes) * p
-        gap, variance = (up - down).sum(axis=0), _sum(trials, p * q)
+        # The total less its mean, in a form that keeps its digits in both tails.
+        gap, variance = _sum(successes, q) - _sum(trials - successes, p), _sum(trials, p * q)
         is_near = np.abs(gap) <= 0.1 * np.minimum(variance, np.sqrt(variance)) + 1e-9
         if is_near.all():
             break
         low, high = np.where(gap > 0, intercept, low), np.where(gap < 0, intercept, high)
-        slope = _sum(up, p) / up.sum(axis=0) + _sum(down, q) / down.sum(axis=0)
-        newton = intercept + np.log(up.sum(axis=0) / down.sum(axis=0)) / slope
-        moved = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        intercept = np.where(is_near, intercept, moved)
+        intercept = np.where(is_near, intercept, (low + high) / 2)
     return np.where(is_near, intercept, np.nan)
 
 

@@ -16,7 +16,7 @@ from scipy.special import gammaln, softmax
 from binomlit.data.matrix import Floats, Indices, Mask
 from binomlit.data.rows import Block
 from binomlit.errors import DataError, FitError
-from binomlit.estimators.conditional import ConditionalEstimate, in_memory
+from binomlit.estimators.conditional import ConditionalEstimate, as_counts
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.uncertainty import tail_of
 
@@ -42,23 +42,25 @@ def exact(estimate: Estimate, names: Sequence[str], term: str, level: float) -> 
     X, units = _in_whole_units(block.X.dense()[:, kept], np.take(names, kept).tolist())
     excess, log_weights = distribution(X, block, strata, kept == column)
 
-    def probabilities(beta: float) -> Floats:
-        return softmax(log_weights + beta * excess)
+    def mean(values: Any, beta: float) -> float:
+        return float(softmax(log_weights + beta * excess) @ values)
 
-    def root(function: Callable[[float], Any]) -> float:
+    def root(rising: Callable[[float], float]) -> float:
+        """Infinite if the function keeps one sign, and nan if it is zero throughout."""
         far = np.ptp(log_weights) + 100  # past this, one end has all the probability
-        return brentq(function, -far, far, xtol=1e-14, maxiter=500) / units[kept == column].item()
+        is_below, is_above = rising(-far) >= 0, rising(far) <= 0
+        if is_below or is_above:
+            return np.inf * (is_above - is_below)
+        return brentq(rising, -far, far, xtol=1e-14, maxiter=500) / units[kept == column].item()
 
-    lower, upper, centre = -np.inf, np.inf, np.nan
-    if excess.min() < 0:
-        lower = root(lambda beta: probabilities(beta) @ (excess >= 0) - tail)
-        centre = np.inf
-    if excess.max() > 0:
-        upper = root(lambda beta: probabilities(beta) @ (excess <= 0) - tail)
-        centre = root(lambda beta: probabilities(beta) @ excess) if excess.min() < 0 else -np.inf
-    p_value = min(1.0, 2 * min(probabilities(0.0) @ side for side in (excess >= 0, excess <= 0)))
     table = pd.DataFrame(
-        {"estimate": centre, "lower": lower, "upper": upper, "p_value": p_value}, [names[column]]
+        {
+            "estimate": root(lambda beta: mean(excess, beta)),
+            "lower": root(lambda beta: mean(excess >= 0, beta) - tail),
+            "upper": root(lambda beta: tail - mean(excess <= 0, beta)),
+            "p_value": min(1.0, 2 * min(mean(excess >= 0, 0.0), mean(excess <= 0, 0.0))),
+        },
+        [names[column]],
     )
     table.attrs["method"] = "exact conditional"
     return table
@@ -94,13 +96,7 @@ def _rows_of(estimate: Estimate) -> tuple[Block, Indices | None]:
             "exact() needs independent binomial counts, so it does not suit a fit with "
             "overdispersion or random effects. To allow for groups exactly, use strata()."
         )
-    rows, block = estimate.rows, in_memory(estimate.rows)
-    is_weighted = (block.trials != rows.column(lambda part: part.trials * part.used)).any()
-    if is_weighted and estimate.weight_kind != "frequency":
-        raise DataError(
-            "exact() counts the ways in which the trials could have fallen, so its only weights "
-            "are repeats of a row. If these are, fit with weight_kind='frequency'."
-        )
+    block = as_counts(estimate.rows, estimate.weight_kind)
     return block.take(np.flatnonzero(block.used)), None
 
 
