@@ -26,6 +26,7 @@ from binomlit.errors import (
     quietly,
     warn,
 )
+from binomlit.estimators.beta_binomial import stacked_maxima
 from binomlit.estimators.bias_reduction import stacked_roots
 from binomlit.estimators.methods import METHODS, estimate
 from binomlit.fitting.estimate import Estimate
@@ -41,12 +42,6 @@ from binomlit.likelihood.mass import saturated_log_mass
 MOST_PRODUCTS, MOST_COLUMNS = 1 << 19, 40
 # After each of these numbers of steps, the data sets that have converged leave the stack.
 NEWTON_STAGES, SCORING_STAGES = (4, 2, 3, 6), (8, 2, 3, 7)
-# The steps that lead a stack on from its maximum likelihood estimates.
-BIAS_REDUCTIONS: dict[str, Any] = {
-    "firth": partial(stacked_roots, is_penalty=True),
-    "mean_bias": stacked_roots,
-    "median_bias": partial(stacked_roots, is_median=True),
-}
 
 Progress = Callable[[int], Any]  # is told each time that so many more data sets are done
 
@@ -164,7 +159,7 @@ class ManyFits:
 
         is_small = count * width**2 <= MOST_PRODUCTS and width <= MOST_COLUMNS
         is_smooth = link.has_one_maximum or (link.is_constrained and estimator.is_plain)
-        if can_stack := is_small and is_smooth and not estimator.overdispersion:
+        if can_stack := is_small and is_smooth:
             with suppress(FitError, DataError):  # the single fits will each say what is wrong
                 self._fit_stacked(np.arange(size), sets.used.any(axis=0), None, advance)
         for chunk in chunks(sets, np.flatnonzero(~self._done)):
@@ -315,7 +310,9 @@ def _stacked_fits(
     maxima = in_stages(newton, NEWTON_STAGES, places, theta[places])
     if estimator.is_plain or not len(maxima[0]):
         return maxima
-    solve = partial(BIAS_REDUCTIONS[estimator.method], transform=transform)
+    if estimator.overdispersion:
+        return in_stages(stacked_maxima, [8], *maxima[:2])
+    solve = partial(stacked_roots, method=estimator.method, transform=transform)
     return in_stages(solve, SCORING_STAGES, *maxima[:2])
 
 

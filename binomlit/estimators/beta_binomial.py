@@ -4,26 +4,29 @@ Groups of different sizes can each favour a ρ of their own, zero among them, so
 enough. The search scans the profile of ρ, and starts Newton's method wherever that turns down.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from typing import Any
+
 import numpy as np
-from scipy.linalg import block_diag, null_space
+import scipy
 
 from binomlit.data.design_info import counted
-from binomlit.data.matrix import Floats, Matrix
+from binomlit.data.matrix import Floats, Mask
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, NoMaximumError
-from binomlit.estimators.beta_binomial_likelihood import BetaBinomial, row_deviance, row_value
+from binomlit.estimators.beta_binomial_likelihood import AT_ZERO, BetaBinomial, row_deviance, row_value
 from binomlit.estimators.pearson import dispersion_df
 from binomlit.estimators.quasi import binomial_fit
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Refit
-from binomlit.fitting.information import inverse_factor
-from binomlit.fitting.log_link import active_set
-from binomlit.fitting.mle import MLEstimate
+from binomlit.fitting.information import conditioned_factor, inverse_factor
+from binomlit.fitting.log_link import active_set, confinement, extended
+from binomlit.fitting.mle import MLEstimate, Separated
 from binomlit.fitting.multistart import maximise_from, rivals_of, scattered_starts
-from binomlit.fitting.newton import FEW_ITERATIONS, OptimiserResult
+from binomlit.fitting.newton import FEW_ITERATIONS, OptimiserResult, maximise
 from binomlit.likelihood.binomial import Likelihood, Point, substitute
 from binomlit.likelihood.mass import saturated_log_mass
 
@@ -50,8 +53,9 @@ def beta_binomial(binomial: MLEstimate) -> "BetaBinomialEstimate":
     df = dispersion_df(binomial if is_fractional else replace(binomial, weight_kind="frequency"))
     objective = _objective(binomial)
     best, *others = _local_maxima(objective, binomial.theta)
+    gamma = float(objective.gamma(best.theta[-1]))
     estimate = binomial.recast(
-        BetaBinomialEstimate,
+        SeparatedBetaBinomial if binomial.is_at_infinity else BetaBinomialEstimate,
         description="beta-binomial maximum likelihood",
         overdispersion="betabinomial",
         binomial=binomial,
@@ -64,47 +68,34 @@ def beta_binomial(binomial: MLEstimate) -> "BetaBinomialEstimate":
             for rival in rivals_of(best, others, objective.relative_loglik, transform)
             if not np.allclose(rival.beta, transform @ best.theta[:-1], rtol=1e-5, atol=1e-9)
         ),
-        rho=0.0,
+        gamma=gamma,
+        rho=gamma / (1 + gamma),
         rho_se=np.nan,
         t_df=df,
     )
-    gamma = float(objective.gamma(best.theta[-1]))
     if not gamma:
         return estimate
-    factor = _cov_factor(objective, best)
+    factor, tolerance = _cov_factor(objective, best), AT_ZERO * binomial.link.is_constrained
     rho_per_t = 2 * gamma / np.tanh(best.theta[-1]) / (1 + gamma) ** 2
-    estimate = replace(
+    return replace(
         estimate,
         cov_factor=transform @ factor[:-1],
-        gamma=gamma,
-        rho=gamma / (1 + gamma),
         rho_se=float(abs(rho_per_t) * np.linalg.norm(factor[-1])),
+        active_tolerance=tolerance,
+        active_set=active_set(rows, replace(estimate, active_tolerance=tolerance).eta, tolerance),
     )
-    return replace(estimate, active_set=active_set(rows, estimate.eta, objective.active_tolerance))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BetaBinomialEstimate(MLEstimate):
-    """The estimate, whose θ ends with the parameter for ρ.
+    """The estimate, whose θ ends with the parameter for ρ."""
 
-    A separated row has probability one whatever ρ is. So the binomial fit settles which
-    coefficients and rows are infinite, and `criterion` is the likelihood of the other rows.
-    """
-
-    variance_parameter_count = 1
+    variance_parameter_count, has_likelihood = 1, True
 
     criterion: BetaBinomial
     binomial: MLEstimate
     is_unimodal: bool  # whether the search found no other maximum, even in ρ alone
-    gamma: float = 0.0  # ρ/(1 − ρ)
-
-    @property
-    def has_likelihood(self) -> bool:
-        return True
-
-    @property
-    def coef(self) -> Floats:
-        return self._unless_infinite(self.binomial.coef, self.beta)
+    gamma: float  # ρ/(1 − ρ)
 
     @property
     def parameter_count(self) -> int:
@@ -115,18 +106,9 @@ class BetaBinomialEstimate(MLEstimate):
         """√(n/ν), since maximum likelihood divides a variance by n in place of ν = n − k."""
         return float(np.sqrt(1 + self.binomial.cov_factor.shape[1] / (self.t_df or np.inf)))
 
-    def linear(self, X: Matrix) -> Floats:
-        return self._unless_infinite(self.binomial.linear(X), X.times(self.beta))
-
-    def eta(self, block: Block) -> Floats:
-        return self._unless_infinite(self.binomial.eta(block), self.criterion.eta(block, self.beta))
-
-    def _unless_infinite(self, binomial: Floats, own: Floats) -> Floats:
-        return np.where(np.isfinite(binomial), own, binomial) if self.gamma else binomial
-
     def log_masses(self, block: Block) -> Floats:
         if not self.gamma:
-            return self.binomial.log_masses(block)
+            return super().log_masses(block)
         y, f = block.successes, block.failures
         value = row_value(y, f, *self.link.log_probabilities(self.eta(block)), self.gamma)
         return block.weigh(np.where(block.used, value + saturated_log_mass(y, f), 0.0))
@@ -142,13 +124,13 @@ class BetaBinomialEstimate(MLEstimate):
     def deviance_on(self, rows: Rows, beta: Floats) -> float:
         if not (self.gamma and len(beta)):
             return super().deviance_on(rows, beta)
-        objective = BetaBinomial.of(rows, self.link)
-        theta = np.append(beta, objective.t(self.gamma))
-        theta, _, converged, _ = _maximise_in_domain(objective, theta, is_t_fixed=True)
+        objective = replace(BetaBinomial.of(rows, self.link), is_t_fixed=True)
+        theta, _, converged, _ = _maximise(objective, np.append(beta, objective.t(self.gamma)))
         if not converged:
             raise FitError("The beta-binomial fit with no predictors did not converge.")
-        return rows.total(lambda b: self.deviances_at(b, objective.eta(b, theta[:-1])).sum())
+        return rows.total(lambda block: self.deviances_at(block, objective.eta(block, theta)).sum())
 
+    @np.errstate(over="ignore")
     def statistic(self, loss: float) -> float:
         """The likelihood ratio T, on the scale of F.
 
@@ -160,8 +142,7 @@ class BetaBinomialEstimate(MLEstimate):
         if self.t_df is None:
             return super().statistic(loss)
         n = self.t_df + self.binomial.cov_factor.shape[1]
-        with np.errstate(over="ignore"):
-            return float(self.t_df * np.expm1(super().statistic(loss) / n))
+        return float(self.t_df * np.expm1(super().statistic(loss) / n))
 
     def whole_criterion(self) -> tuple[BetaBinomial, Floats, Floats]:
         _, transform, start = self.binomial.whole_criterion()
@@ -172,7 +153,8 @@ class BetaBinomialEstimate(MLEstimate):
 
     def _warm_refit(self, contrasts: Floats, values: Floats, start: Floats) -> Refit | None:
         """Go on from a θ nearby, where there is no sign of a second maximum."""
-        if self.is_at_infinity or not (self.is_unimodal and self.link.has_one_maximum):
+        is_infinite = not np.isfinite(self.coef[contrasts.any(axis=0)]).all()
+        if is_infinite or not (self.is_unimodal and self.link.has_one_maximum):
             return None
         constraints = np.column_stack([contrasts @ self.basis.transform, 0 * values])
         start = np.append(start[:-1], max(abs(start[-1]), SCAN_STEP / 2))  # t = 0 is stationary
@@ -191,9 +173,8 @@ class BetaBinomialEstimate(MLEstimate):
 
     def _cold_refit(self, contrasts: Floats, values: Floats) -> Refit:
         """Fit the hypothesis as a model of its own, and scan ρ afresh."""
-        kept = self.basis.transform
-        if self.is_at_infinity:
-            kept = np.delete(np.eye(len(kept)), self.basis.aliased, axis=1)
+        original = np.delete(np.eye(len(self.beta)), self.basis.aliased, axis=1)
+        kept = original if self.is_at_infinity else self.basis.transform
         within = Restricted(self.likelihood.with_columns(kept), contrasts @ kept, values)
         rows = substitute(substitute(self.rows, kept), within.directions, within.origin)
         try:
@@ -201,13 +182,20 @@ class BetaBinomialEstimate(MLEstimate):
             objective = _objective(binomial)
             theta = _local_maxima(objective, binomial.theta)[0].theta
         except NoMaximumError as error:
-            if error.height is None:
-                raise
-            if error.height > -np.inf:
+            if error.height != -np.inf:  # which would mean that no β is feasible
                 raise FitError(NOT_REACHED) from error
             return Refit(np.full(len(kept), np.nan), -np.inf, None)
         beta = kept @ within.theta(binomial.basis.transform @ theta[:-1])
         return Refit(beta, objective.relative_loglik(theta), None)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SeparatedBetaBinomial(BetaBinomialEstimate, Separated):  # type: ignore[misc]
+    """A separated row has probability one whatever ρ is.
+
+    So the binomial fit settles which coefficients and rows are infinite, and `criterion` is the
+    likelihood of the other rows.
+    """
 
 
 def _objective(binomial: MLEstimate) -> BetaBinomial:
@@ -233,24 +221,22 @@ def _local_maxima(objective: BetaBinomial, beta: Floats) -> list[OptimiserResult
 
     Implements: beta-binomial-boundary (chapter 11).
     """
-    link, starts = objective.link, _scan(objective, beta)
+    link, starts = objective.link, [theta for theta, is_peak in _scan(objective, beta) if is_peak]
     if not link.concave:
         others = islice(scattered_starts(Likelihood.of(objective.rows, link)), 7)
         starts += [np.append(other, starts[-1][-1]) for other in others]
-    if link.is_constrained:
-        results = [_maximise_in_domain(objective, start) for start in starts]
-    else:
-        results = maximise_from(objective, starts)
-    logliks = [objective.relative_loglik(result.theta) for result in results]
-    inside = [pair for pair in zip(logliks, results) if abs(pair[1].theta[-1]) >= BOUNDARY_T]
-    edge = np.append(beta, 0.0)
-    at_edge = objective.relative_loglik(edge)
-    if len(inside) < len(results) or all(loglik <= at_edge for loglik in logliks):
-        inside.insert(0, (at_edge, OptimiserResult(edge, Point(at_edge, 0 * edge, None), True, 0)))
-    inside.sort(key=lambda pair: -pair[0])
-    if not any(result.converged and loglik > inside[0][0] - 1e-8 for loglik, result in inside):
+    results = (
+        [_maximise(objective, start) for start in starts]
+        if link.is_constrained
+        else maximise_from(objective, starts)
+    )
+    ends, edge = [one for one in results if abs(one.theta[-1]) >= BOUNDARY_T], np.append(beta, 0.0)
+    at_edge = objective.at(edge)
+    if len(ends) < len(results) or all(one.point.value <= at_edge.value for one in ends):
+        ends.insert(0, OptimiserResult(edge, at_edge, True, 0))
+    maxima = sorted((one for one in ends if one.converged), key=lambda one: -one.point.value)
+    if not maxima or max(one.point.value for one in ends) > maxima[0].point.value + 1e-8:
         raise FitError(NOT_REACHED)
-    maxima = [result for _, result in inside if result.converged]
     if link.has_floor_or_ceiling:
         # This raises if a step does as well for the effective counts, and so for the real ones.
         binomial_fit(objective.effective_rows(maxima[0].theta), link)
@@ -258,61 +244,45 @@ def _local_maxima(objective: BetaBinomial, beta: Floats) -> list[OptimiserResult
 
 
 @np.errstate(all="ignore")
-def _scan(objective: BetaBinomial, beta: Floats) -> list[Floats]:
-    """Follow the coefficients' maximum as t grows, and give the θ at which the profile peaks."""
-    theta, path, values = np.append(beta, 0.0), [], [-np.inf]
-    at_t = Restricted(objective, np.eye(1, len(theta), len(beta)), np.zeros(1))
+def _scan(objective: BetaBinomial, beta: Floats) -> Iterator[tuple[Floats, Any]]:
+    """Follow the coefficients' maximum as t grows. Each θ, and whether the profile peaks there."""
+    at_t, path = replace(objective, is_t_fixed=True), []
     for t in np.arange(SCAN_STEP / 2, objective.t(SCAN_END) + SCAN_STEP, SCAN_STEP):
-        at_t.origin[-1] = t
         # One step from the last coefficients is enough to show the profile's shape.
-        if objective.link.is_constrained:
-            theta = _binomial_step(objective, np.append(theta[:-1], t))[0]
-            point = objective.at(theta)
-        else:
-            theta, point, *_ = at_t.maximise(theta, 1)
-        path.append(theta)
-        values.append(point.value)
-    values.append(-np.inf)
-    return [path[i] for i in range(len(path)) if values[i] <= values[i + 1] >= values[i + 2]]
+        path.append(_maximise(at_t, np.insert(beta, beta.shape[-1], t, axis=-1), 1))
+        beta = path[-1].theta[..., :-1]
+    gains = np.diff([one.point.value for one in path], axis=0, prepend=-np.inf, append=-np.inf)
+    return zip((one.theta for one in path), (gains[:-1] >= 0) & (gains[1:] <= 0))
 
 
-def _maximise_in_domain(
-    objective: BetaBinomial, theta: Floats, is_t_fixed: bool = False
-) -> OptimiserResult:
-    """One maximum, under any link: even where that must hold some rows at p = 1.
-
-    The binomial fit to the effective counts raises ℓ, and says in which directions the link leaves
-    the coefficients free. Newton's method maximises in those. At a maximum neither of them moves.
-    """
-    result = None
-    for _ in range(30):
-        theta, face = _binomial_step(objective, theta, is_t_fixed)
-        if (
-            result
-            and result.converged
-            and abs(theta - result.theta) @ objective.column_scale < 1e-7
-        ):
-            return result._replace(converged=inverse_factor(result.point.information) is not None)
-        result = face.maximise(theta, 15)
-        theta = result.theta if np.isfinite(objective.relative_loglik(result.theta)) else theta
-    return OptimiserResult(theta, objective.at(theta), False, 30)
-
-
-def _binomial_step(
-    objective: BetaBinomial, theta: Floats, is_t_fixed: bool = False
-) -> tuple[Floats, Restricted]:
-    """θ after the fit to the effective counts, and the objective where that fit is free to move."""
-    fit = binomial_fit(objective.effective_rows(theta), objective.link)
-    scale, theta = objective.column_scale[:-1], np.append(fit.beta, theta[-1])
-    normals = null_space(fit.cov_factor.T * scale, 0).T * scale
-    constraints = block_diag(normals, np.ones((int(is_t_fixed), 1)))
-    return theta, Restricted(objective, constraints, constraints @ theta)
+def _maximise(objective: BetaBinomial, start: Floats, max_iter: int = 200) -> OptimiserResult:
+    """One run, under any link: even where that must hold some rows at p = 1."""
+    confine = confinement(objective.rows) if objective.link.is_constrained else None
+    return maximise(replace(objective, link=extended(objective.link)), start, max_iter, confine=confine)
 
 
 def _cov_factor(objective: BetaBinomial, maximum: OptimiserResult) -> Floats:
     """Of the inverse observed information, with any rows at p = 1 held there."""
     free, information = np.eye(len(maximum.theta)), maximum.point.information
-    if len(information) < len(free):
-        face = _binomial_step(objective, maximum.theta)[1]
-        free, information = face.directions, face.at(maximum.theta[face.free]).information
-    return free @ inverse_factor(information)  # type: ignore[operator]
+    if objective.link.is_constrained:
+        # The binomial fit to the effective counts has the same maximum, and holds the same rows.
+        held = binomial_fit(objective.effective_rows(maximum.theta), objective.link)
+        free = scipy.linalg.block_diag(held.cov_factor, 1.0)
+        information = free.T @ objective.at(maximum.theta).information @ free
+    if (factor := inverse_factor(information)) is None:
+        raise FitError(NOT_REACHED)
+    return free @ factor
+
+
+def stacked_maxima(likelihood: Likelihood, beta: Floats, steps: int) -> tuple[Floats, Floats, Mask, Mask]:
+    """For a stack of binomial maxima: β, its covariance factors, which have ended, and which stand.
+
+    A maximum stands if the scan has no other peak, and no ground was lost from ρ = 0.
+    """
+    objective = BetaBinomial.of(likelihood.rows, likelihood.link)
+    path, is_peak = map(np.array, zip(*_scan(objective, beta)))
+    theta, point, converged, _ = maximise(objective, path[is_peak.argmax(axis=0), np.arange(len(beta))], steps)
+    factors, is_maximum = conditioned_factor(point.information)
+    has_gained = point.value > objective.at(np.pad(beta, ((0, 0), (0, 1)))).value - 1e-9
+    stands = converged & is_maximum & has_gained & (is_peak.sum(axis=0) == 1)
+    return theta[:, :-1], factors[:, :-1], converged, stands

@@ -12,7 +12,6 @@ from binomlit.likelihood.mass import log_mass
 # The trapezium rule after a sinh substitution, in standard deviations of a bell-shaped integrand.
 _STEPS, _STEP = np.linspace(-3.2, 3.2, 81, retstep=True)
 _NODES, _WEIGHTS = 3 * np.sinh(_STEPS), 3 * np.cosh(_STEPS) * _STEP
-_ROWS_AT_ONCE = 2048
 # Once mρ is this small, the correlation changes no probability that matters by more than rounding.
 _NEGLIGIBLE = 1e-13
 # A quantile adds masses one at a time where the rarer outcome is expected no more often than this.
@@ -32,7 +31,7 @@ def correlation(estimate: Estimate, trials: ArrayLike) -> Floats:
 @np.errstate(all="ignore")
 def count_tails(
     count: ArrayLike, trials: ArrayLike, p: ArrayLike, rho: ArrayLike = 0.0
-) -> tuple[Floats, Floats]:
+) -> Floats:
     """P(Y ≤ count) and P(Y > count) for a beta-binomial Y. The smaller one keeps its digits.
 
     Examples
@@ -42,23 +41,17 @@ def count_tails(
     >>> count_tails([0, 1, 4], 4, 0.5, 1 / 3)[0].round(6).tolist()
     [0.2, 0.4, 1.0]
     """
-    given = np.broadcast_arrays(*(np.asarray(v, dtype=float) for v in (count, trials, p, rho)))
-    y, m, chance, alike = (array.ravel() for array in given)
+    given = np.array(np.broadcast_arrays(count, trials, p, rho), dtype=float)
+    y, m, chance, alike = given.reshape(4, -1)
     # Y ≤ y when the (y + 1)th least of m uniform numbers, a beta variable, exceeds the group's p.
-    inside = (y >= 0) & (y < m)
-    lower, upper = special.betaincc(y + 1, m - y, chance), special.betainc(y + 1, m - y, chance)
-    lower, upper = np.where(alike < 1, lower, 1 - chance), np.where(alike < 1, upper, chance)
+    order, inside = np.array([y + 1, m - y]), (y >= 0) & (y < m)
+    binomial = special.betaincc(*order, chance), special.betainc(*order, chance)
+    tails = np.where(inside, np.where(alike < 1, binomial, [1 - chance, chance]), [y >= m, y < 0])
     varies = (m > 1) & (m * alike > _NEGLIGIBLE) & (alike < 1) & (chance > 1e-250) & (chance < 1)
-    mixed = np.flatnonzero(inside & varies)
-    for first in range(0, len(mixed), _ROWS_AT_ONCE):
-        i = mixed[first : first + _ROWS_AT_ONCE]
+    for i in np.array_split(np.flatnonzero(inside & varies), 1 + len(y) // 2048):
         size = (1 - alike[i]) / alike[i]
-        group = np.array([chance[i] * size, (1 - chance[i]) * size])
-        lower[i], upper[i] = _order_of_betas(group, np.array([y[i] + 1, m[i] - y[i]]))
-    unknown = np.isnan(y + m + chance + alike)
-    lower = np.where(unknown, np.nan, np.where(inside, lower, y >= m))
-    upper = np.where(unknown, np.nan, np.where(inside, upper, y < 0))
-    return lower.reshape(given[0].shape), upper.reshape(given[0].shape)
+        tails[:, i] = _order_of_betas(size * [chance[i], 1 - chance[i]], order[:, i])
+    return np.where(np.isnan(given).any(axis=0), np.nan, tails.reshape(2, *given.shape[1:]))
 
 
 def count_quantile(
@@ -74,32 +67,27 @@ def count_quantile(
     >>> count_quantile([0.1, 0.5, 0.9], 4, 0.5, 1 / 3).tolist()
     [0.0, 2.0, 4.0]
     """
-    given = np.broadcast_arrays(*(np.asarray(v, dtype=float) for v in (level, trials, p, rho)))
-    wanted, m, chance, alike = (array.ravel() for array in given)
+    wanted, m, chance, alike = np.array(np.broadcast_arrays(level, trials, p, rho), dtype=float)
     # Count the rarer outcome. The floor on ρ stands for the binomial, to eight digits.
-    is_flipped = chance > 0.5
-    wanted = np.where(is_flipped, 1 - wanted, wanted)
+    wanted = np.where(chance > 0.5, 1 - wanted, wanted)
     rare = np.maximum(np.minimum(chance, 1 - chance), 1e-100)
     alike = np.clip(alike, 1e-8 / np.maximum(m, 1), 1 - 1e-12)
-    counts, few = np.full(len(m), np.nan), m * rare <= _MOST_EXPECTED
-    counts[few] = _quantile_by_adding(wanted[few], m[few], rare[few], alike[few])
-    rest = np.isnan(counts)
-    size = ((m - 1) * (1 - alike) / (1 + (m - 1) * alike))[rest]
-    share = special.betaincinv(rare[rest] * size, (1 - rare[rest]) * size, wanted[rest])
+    counts, few = np.full(m.shape, np.nan), m * rare <= _MOST_EXPECTED
+    counts[few] = _quantile_by_adding(wanted[few], m[few], rare[few], alike[few] / (1 - alike[few]))
+    size, rest = (m - 1) * (1 - alike) / (1 + (m - 1) * alike), np.isnan(counts)
+    share = special.betaincinv((rare * size)[rest], ((1 - rare) * size)[rest], wanted[rest])
     counts[rest] = np.rint(m[rest] * share)
-    return np.where(is_flipped, m - counts, counts).reshape(given[0].shape)
+    return np.where(chance > 0.5, m - counts, counts)
 
 
-def _quantile_by_adding(level: Floats, trials: Floats, p: Floats, rho: Floats) -> Floats:
+def _quantile_by_adding(level: Floats, trials: Floats, p: Floats, gamma: Floats) -> Floats:
     """Add the masses from zero upwards, each from the one before; nan if that takes too long."""
-    gamma = rho / (1 - rho)
     mass = np.exp(row_value(0 * trials, trials, np.log(p), np.log1p(-p), gamma))
     counts, rows = np.full(len(p), np.nan), np.arange(len(p))
     state = np.array([trials, p / gamma, (1 - p) / gamma, mass, level - mass])
     for y in range(_MOST_ADDED):
         if (done := (state[4] <= 0) | (state[0] <= y)).any():
-            counts[rows[done]] = y
-            rows, state = rows[~done], state[:, ~done]
+            counts[rows[done]], rows, state = y, rows[~done], state[:, ~done]
         if not len(rows):
             break
         m, a, b, mass, lacking = state
@@ -108,7 +96,7 @@ def _quantile_by_adding(level: Floats, trials: Floats, p: Floats, rho: Floats) -
     return counts
 
 
-def _order_of_betas(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+def _order_of_betas(first: Floats, second: Floats) -> Floats:
     """P(A < B) and P(A > B) for independent beta variables, given as two rows of shapes each."""
     first_is_narrow = (1 / first).sum(axis=0) < (1 / second).sum(axis=0)
     narrow, wide = np.where(first_is_narrow, [first, second], [second, first])
@@ -116,8 +104,7 @@ def _order_of_betas(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     reflect = special.betainc(*wide, narrow[0] / narrow.sum(axis=0)) > 0.5
     narrow, wide = np.where(reflect, [narrow[::-1], wide[::-1]], [narrow, wide])
     small = _chance_wide_is_less(narrow[:, :, None], wide[:, :, None])
-    is_lower = first_is_narrow == reflect
-    return np.where(is_lower, small, 1 - small), np.where(is_lower, 1 - small, small)
+    return np.where(first_is_narrow == reflect, [small, 1 - small], [1 - small, small])
 
 
 def _chance_wide_is_less(narrow: Floats, wide: Floats) -> Floats:

@@ -6,10 +6,10 @@ the divergence of y, m − y, a and b from their pooled share, and a small remai
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block, Rows
@@ -22,6 +22,8 @@ from binomlit.likelihood.mass import divergence, stirling_error
 LEAST_T = 1e-15
 # Below this p the mass is proportional to p, or free of it, for every γ that is ever tried.
 LEAST_LOG_CHANCE = -300.0
+# How far rounding can leave the η of a row at p = 1 from zero.
+AT_ZERO = 1e-10
 # The mass has a factor for the successes and one for the failures, over one for the trials.
 _SIGNS = np.array([1.0, 1.0, -1.0])
 # z δ′(z) and z² δ″(z) as series in 1/z, where δ is the error of Stirling's formula.
@@ -42,6 +44,7 @@ class BetaBinomial:
     link: Link
     column_scale: Floats
     most_trials: float
+    is_t_fixed: bool = False  # if so, `at` gives a step that leaves t alone
 
     @staticmethod
     def of(rows: Rows, link: Link) -> "BetaBinomial":
@@ -49,61 +52,56 @@ class BetaBinomial:
         most = max(rows.each(lambda block: block.trials.max(initial=1.0)))
         return BetaBinomial(rows, link, np.append(rows.column_scale(), 1.0), most)
 
-    def gamma(self, t: float) -> float:
+    def gamma(self, t: Any) -> Any:
         return np.sinh(t) ** 2 / self.most_trials
 
     def t(self, gamma: float) -> float:
         return np.arcsinh(np.sqrt(gamma * self.most_trials))
 
-    @property
-    def active_tolerance(self) -> float:
-        """How far rounding can leave the η of a row at p = 1 from zero."""
-        return 1e-10 if self.link.is_constrained else 0.0
-
-    def eta(self, block: Block, beta: Floats) -> Floats:
+    def eta(self, block: Block, theta: Floats) -> Floats:
         """η, which rounding error may not carry out of the link's domain."""
-        return snap(block, block.eta(beta), self.active_tolerance)
+        return snap(block, block.eta(theta[..., :-1]), AT_ZERO * self.link.is_constrained)
 
     def at(self, theta: Floats) -> Point:
-        beta, t = theta[:-1], np.copysign(max(abs(theta[-1]), LEAST_T), theta[-1])
-        point = self.rows.total(lambda block: self._block_sums(block, beta, self.gamma(t)))
+        """θ may have a leading axis, for a stack of data sets."""
+        t = np.copysign(np.maximum(abs(theta[..., -1]), LEAST_T), theta[..., -1])
+        point = self.rows.total(lambda block: self._block_sums(block, theta, self.gamma(t)))
         # The chain rule from λ = log γ to t.
-        rates = np.append(np.ones(len(beta)), 2 / np.tanh(t))
-        information = point.information * rates * rates[:, None]
-        information[-1, -1] += 2 * point.score[-1] / np.sinh(t) ** 2
+        rates = np.ones_like(theta)
+        rates[..., -1] = 0 if self.is_t_fixed else 2 / np.tanh(t)
+        information = point.information * rates[..., None] * rates[..., None, :]
+        information[..., -1, -1] += self.is_t_fixed or 2 * point.score[..., -1] / np.sinh(t) ** 2
         return Point(point.value, point.score * rates, information)
 
     @np.errstate(all="ignore")
-    def _block_sums(self, block: Block, beta: Floats, gamma: float) -> Point:
+    def _block_sums(self, block: Block, theta: Floats, gamma: Any) -> Point:
         """One block's share of ℓ and of its derivatives in β and λ = log γ.
 
         Implements: beta-binomial-derivatives (chapter 11).
         """
         X, y, f = block.X, block.successes, block.failures
-        terms = self.link.terms(self.eta(block, beta))
-        row, seen = row_term(y, f, terms.log_p, terms.log_q, gamma), seen_terms(y, f, terms)
+        terms = self.link.terms(self.eta(block, theta))
+        row, seen = row_term(y, f, *terms[:2], gamma[..., None]), seen_terms(y, f, terms)
         drift_y, drift_f = row.success_drift * seen.rise, row.failure_drift * seen.fall
         observed = row_observed(row.successes, row.failures, seen)
         within = X.gram(block.weigh(observed - drift_y * seen.rise - drift_f * seen.fall))
-        cross = X.transpose_times(block.weigh(drift_y - drift_f))
-        information = np.vstack(
-            [np.column_stack([within, cross]), np.append(cross, block.weigh(row.information).sum())]
-        )
+        cross = X.transpose_times(block.weigh(drift_y - drift_f))[..., None]
+        corner = block.weigh(row.information).sum(axis=-1)[..., None, None]
         score = X.transpose_times(block.weigh(row_score(row.successes, row.failures, seen)))
-        # Rounding p moves a row's ℓ by √m ulps. The line search allows for rounding in proportion
-        # to the value, so the constant is chosen to be of that size.
-        value = block.weigh(row.value - np.sqrt(y + f)).sum()
-        return Point(value, np.append(score, block.weigh(row.slope).sum()), information)
+        return Point(
+            # Rounding p moves a row's ℓ by √m ulps. The line search allows for rounding in
+            # proportion to the value, so the constant is chosen to be of that size.
+            block.weigh(row.value - np.sqrt(y + f)).sum(axis=-1),
+            np.append(score, block.weigh(row.slope).sum(axis=-1, keepdims=True), axis=-1),
+            np.block([[within, cross], [cross.mT, corner]]),
+        )
 
     def relative_loglik(self, theta: Floats) -> float:
         """ℓ less that of the binomial with p = y/m in every row."""
-        beta, gamma = theta[:-1], self.gamma(theta[-1])
+        gamma = self.gamma(max(abs(theta[-1]), LEAST_T))
 
         def of_block(block: Block) -> float:
-            eta = self.eta(block, beta)
-            if gamma == 0:
-                return -deviances(block, self.link, eta).sum() / 2
-            logs = self.link.log_probabilities(eta)
+            logs = self.link.log_probabilities(self.eta(block, theta))
             return block.weigh(row_value(block.successes, block.failures, *logs, gamma)).sum()
 
         return float(self.rows.total(of_block))
@@ -114,11 +112,10 @@ class BetaBinomial:
         ℓ is convex in log p and log q, so the binomial likelihood of these counts touches it from
         below at θ: coefficients that raise the one raise the other.
         """
-        beta, gamma = theta[:-1], self.gamma(max(abs(theta[-1]), LEAST_T))
 
         def of_block(block: Block) -> Block:
-            logs = self.link.log_probabilities(self.eta(block, beta))
-            row = row_term(block.successes, block.failures, *logs, gamma)
+            logs = self.link.log_probabilities(self.eta(block, theta))
+            row = row_term(block.successes, block.failures, *logs, self.gamma(theta[-1]))
             return block._replace(successes=row.successes, failures=row.failures)
 
         return self.rows.derive(of_block)
@@ -146,7 +143,7 @@ def row_value(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: float |
 
 
 @np.errstate(all="ignore")
-def row_term(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: float) -> RowTerm:
+def row_term(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: Any) -> RowTerm:
     """The value with its derivatives. Those in λ keep their relative accuracy as γ → 0."""
     value, counts, priors, gap, prior_divergence = _pool(y, f, log_p, log_q, gamma)
     pooled = priors + counts
@@ -154,8 +151,8 @@ def row_term(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: float) -
     effective = _effective(counts[:2], priors[:2], slopes[:2])
     drift = priors[:2] / pooled[:2] * _divergence(pooled[:2], priors[:2], counts[:2]) + curves[:2]
     squared_gap = gap * gap * pooled[2] / (pooled[0] * pooled[1])
-    slope = prior_divergence + _SIGNS @ slopes
-    information = prior_divergence - squared_gap - _SIGNS @ curves
+    slope = prior_divergence + (slopes.T @ _SIGNS).T
+    information = prior_divergence - squared_gap - (curves.T @ _SIGNS).T
     return RowTerm(value, effective[0], effective[1], drift[0], drift[1], slope, information)
 
 
@@ -166,7 +163,7 @@ def row_deviance(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: floa
 
     def excess(logit: Floats, y: Floats, f: Floats) -> Floats:
         """Zero where p is the share of effective successes, which is between y/m and a half."""
-        counts, priors = np.array([y, f]), special.expit([logit, -logit]) / gamma
+        counts, priors = np.array([y, f]), scipy.special.expit([logit, -logit]) / gamma
         successes, failures = _effective(counts, priors, _remainder_rates(counts, priors)[0])
         return np.log(successes / failures) - logit
 
@@ -174,7 +171,7 @@ def row_deviance(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: floa
     y, f = y[mixed], f[mixed]
     bracket = (np.minimum(np.log(y / f), 0) - 1, np.maximum(np.log(y / f), 0) + 1)
     best = find_root(excess, bracket, args=(y, f), tolerances={"xatol": 1e-14}).x
-    loss[mixed] += row_value(y, f, special.log_expit(best), special.log_expit(-best), gamma)
+    loss[mixed] += row_value(y, f, scipy.special.log_expit(best), scipy.special.log_expit(-best), gamma)
     return 2 * np.maximum(loss, 0.0)
 
 
@@ -198,7 +195,7 @@ def _pool(
     after, before = stirling_error(np.array([pooled, priors]))
     remainder = after - before - 0.5 * np.log1p(counts / priors)
     shortfall = np.where(counts > 0, np.minimum(logs - LEAST_LOG_CHANCE, 0.0), 0.0)
-    value = _SIGNS @ (remainder + shortfall) - of_prior - of_data
+    value = ((remainder + shortfall).T @ _SIGNS).T - of_prior - of_data
     return value, counts, priors, gap, of_prior
 
 
@@ -226,6 +223,6 @@ def _stirling_rates(z: Floats) -> tuple[Floats, Floats]:
     slope, curve = np.polyval(_SLOPE_SERIES, r) / z, np.polyval(_BERNOULLI, r) / z
     small = z < 16
     x = z[small]
-    slope[small] = x * (special.digamma(x + 1) - np.log(x)) - 0.5
-    curve[small] = x * (x * special.zeta(2, x + 1) - 1) + 0.5
+    slope[small] = x * (scipy.special.digamma(x + 1) - np.log(x)) - 0.5
+    curve[small] = x * (x * scipy.special.zeta(2, x + 1) - 1) + 0.5
     return slope, curve

@@ -35,16 +35,21 @@ LARGEST_ERROR = 1e12
 
 def mean_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     """Under the canonical link this is Firth's estimate, and the penalty picks among the roots."""
-    names = {"method": "mean_bias", "description": "mean bias reduction"}
-    if likelihood.link.canonical:
-        estimate = firth(rows, likelihood)
-        return estimate.recast(RootEstimate, criterion=estimate.criterion.likelihood, **names)
-    return _solve(rows, likelihood, False, **names)
+    if not likelihood.link.canonical:
+        return _solve(rows, likelihood, "mean_bias")
+    fit, names = firth(rows, likelihood), {"method": "mean_bias", "description": "mean bias reduction"}
+    return fit.recast(RootEstimate, criterion=fit.criterion.likelihood, **names)
 
 
 def median_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     """`likelihood` is that of `rows`."""
-    return _solve(rows, likelihood, True, "median_bias", "median bias reduction")
+    return _solve(rows, likelihood, "median_bias")
+
+
+def _score_of(method: str, likelihood: Likelihood, transform: Floats) -> AdjustedScore:
+    """The one place where a method's name becomes its adjustment."""
+    kinds = {"firth": (True, None), "mean_bias": (False, None), "median_bias": (False, transform)}
+    return AdjustedScore(likelihood, *kinds[method])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,10 +65,10 @@ class RootEstimate(Estimate):
 
 
 def _solve(
-    rows: Rows, likelihood: Likelihood, is_median: bool, method: str, description: str
+    rows: Rows, likelihood: Likelihood, method: str
 ) -> Estimate:
     """From the usual start, or else from Firth's estimate; from that alone if ℓ is not concave."""
-    link, attempt, answer = likelihood.link, partial(_find_root, is_median=is_median), None
+    link, attempt, answer = likelihood.link, partial(_find_root, method=method), None
     if link.concave or link.is_constrained:
         answer = reconditioning(adjusted_start(likelihood), attempt, 4)
     if answer is None and not link.is_constrained:
@@ -86,7 +91,7 @@ def _solve(
         here,
         likelihood.column_scale,
         method=method,
-        description=description,
+        description=method.replace("_", " ") + " reduction",
         criterion=root.likelihood,
         iterations=steps,
     )
@@ -94,11 +99,11 @@ def _solve(
 
 @np.errstate(all="ignore")
 def _find_root(
-    start: StartingPoint, is_median: bool
+    start: StartingPoint, method: str
 ) -> tuple[StartingPoint, tuple[StartingPoint, Adjusted, int] | None]:
     """Where the steps stopped; and again with the score there and their number, if at a root."""
     likelihood, basis, theta = start
-    score = AdjustedScore(likelihood, False, basis.transform if is_median else None)
+    score = _score_of(method, likelihood, basis.transform)
     here, damping, previous_size = score.at(theta), 0.0, np.inf
     for iteration in range(MOST_STEPS):
         largest_error = abs(here.cov_factor).sum(axis=1) @ likelihood.column_scale
@@ -135,9 +140,8 @@ def stacked_roots(
     likelihood: Likelihood,
     theta: Floats,
     steps: int,
+    method: str,
     transform: Floats,
-    is_penalty: bool = False,
-    is_median: bool = False,
 ) -> tuple[Floats, Floats, Mask, Mask]:
     """Some steps for a stack: θ, its covariance factors, which have converged, and which stand.
 
@@ -147,7 +151,7 @@ def stacked_roots(
     that sum lies below its own tangent if s max(p, q) |p − q| < 2.
     """
     link, (block,) = likelihood.link, likelihood.rows.blocks
-    score = AdjustedScore(likelihood, is_penalty, transform if is_median else None)
+    score = _score_of(method, likelihood, transform)
     for _ in range(steps):
         here = score.at(theta)
         theta = theta + (step := ascent_step(here.information, here.score))
@@ -155,7 +159,7 @@ def stacked_roots(
     variance = block.X.row_squares(here.cov_factor) * middle_of(link)[1]
     gap = abs(2 * link.probability(block.eta(theta)) - 1)
     # Jeffreys' penalty under another link has no such proof, so it follows the single fit's rule.
-    is_searched = is_penalty and not link.canonical
+    is_searched = score.is_penalty and not link.canonical
     is_tight = variance <= LOOSE if is_searched else variance * gap * (1 + gap) / 2 < 2
     stands = converged & (here.value > -np.inf) & here.is_conditioned & is_tight.all(axis=1)
     return theta, here.cov_factor, converged, stands
