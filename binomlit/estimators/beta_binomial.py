@@ -23,7 +23,7 @@ from binomlit.estimators.quasi import binomial_fit
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Refit
 from binomlit.fitting.information import conditioned_factor, inverse_factor
-from binomlit.fitting.log_link import active_set, confinement, extended
+from binomlit.fitting.log_link import active_set, confinement
 from binomlit.fitting.mle import MLEstimate, Separated
 from binomlit.fitting.multistart import maximise_from, rivals_of, scattered_starts
 from binomlit.fitting.newton import FEW_ITERATIONS, OptimiserResult, maximise
@@ -258,18 +258,17 @@ def _scan(objective: BetaBinomial, beta: Floats) -> Iterator[tuple[Floats, Any]]
 def _maximise(objective: BetaBinomial, start: Floats, max_iter: int = 200) -> OptimiserResult:
     """One run, under any link: even where that must hold some rows at p = 1."""
     confine = confinement(objective.rows) if objective.link.is_constrained else None
-    return maximise(replace(objective, link=extended(objective.link)), start, max_iter, confine=confine)
+    return maximise(objective, start, max_iter, confine=confine)
 
 
 def _cov_factor(objective: BetaBinomial, maximum: OptimiserResult) -> Floats:
     """Of the inverse observed information, with any rows at p = 1 held there."""
-    free, information = np.eye(len(maximum.theta)), maximum.point.information
+    free = np.eye(len(maximum.theta))
     if objective.link.is_constrained:
         # The binomial fit to the effective counts has the same maximum, and holds the same rows.
         held = binomial_fit(objective.effective_rows(maximum.theta), objective.link)
         free = scipy.linalg.block_diag(held.cov_factor, 1.0)
-        information = free.T @ objective.at(maximum.theta).information @ free
-    if (factor := inverse_factor(information)) is None:
+    if (factor := inverse_factor(free.T @ maximum.point.information @ free)) is None:
         raise FitError(NOT_REACHED)
     return free @ factor
 

@@ -83,7 +83,10 @@ class BetaBinomial:
         terms = self.link.terms(self.eta(block, theta))
         row, seen = row_term(y, f, *terms[:2], gamma[..., None]), seen_terms(y, f, terms)
         drift_y, drift_f = row.success_drift * seen.rise, row.failure_drift * seen.fall
-        observed = row_observed(row.successes, row.failures, seen)
+        # ℓ curves upward in a row that is held at p = 1. A stiffness there keeps the information
+        # positive, and changes nothing in the directions that are left free.
+        stiffness = 1e4 * row.successes * seen.rise * (terms.log_p == 0)
+        observed = row_observed(row.successes, row.failures, seen) + stiffness
         within = X.gram(block.weigh(observed - drift_y * seen.rise - drift_f * seen.fall))
         cross = X.transpose_times(block.weigh(drift_y - drift_f))[..., None]
         corner = block.weigh(row.information).sum(axis=-1)[..., None, None]
