@@ -23,10 +23,10 @@ from binomlit.estimators.adjusted_scores import (
 )
 from binomlit.estimators.firth import LOOSE, firth, middle_of
 from binomlit.fitting.estimate import Estimate
-from binomlit.fitting.information import ascent_step
+from binomlit.fitting.information import ascent_step, conditioned_factor
 from binomlit.fitting.newton import NEGLIGIBLE_STEP, NOISY_STEP
 from binomlit.fitting.start import StartingPoint, reconditioning
-from binomlit.likelihood.binomial import Likelihood
+from binomlit.likelihood.binomial import Likelihood, row_expected
 
 MOST_STEPS = 300
 # Where η's standard error is this large, the score is lost in the adjustment's rounding error.
@@ -145,21 +145,35 @@ def stacked_roots(
 ) -> tuple[Floats, Floats, Mask, Mask]:
     """Some steps for a stack: θ, its covariance factors, which have converged, and which stand.
 
-    A root stands if no row's η is loose there, and the others are left to single fits. Under the
-    logit link that proves Firth's maximum the highest. For log det is concave, so the penalised
-    likelihood lies below Σ (ℓ + ½ s W) plus a constant, and touches it at the root; and a row of
-    that sum lies below its own tangent if s max(p, q) |p − q| < 2.
+    A root stands if the rows' η are not too loose there. The others are left to single fits.
     """
-    link, (block,) = likelihood.link, likelihood.rows.blocks
     score = _score_of(method, likelihood, transform)
     for _ in range(steps):
         here = score.at(theta)
         theta = theta + (step := ascent_step(here.information, here.score))
     converged = abs(step) @ likelihood.column_scale <= NEGLIGIBLE_STEP
-    variance = block.X.row_squares(here.cov_factor) * middle_of(link)[1]
-    gap = abs(2 * link.probability(block.eta(theta)) - 1)
-    # Jeffreys' penalty under another link has no such proof, so it follows the single fit's rule.
-    is_searched = score.is_penalty and not link.canonical
-    is_tight = variance <= LOOSE if is_searched else variance * gap * (1 + gap) / 2 < 2
-    stands = converged & (here.value > -np.inf) & here.is_conditioned & is_tight.all(axis=1)
-    return theta, here.cov_factor, converged, stands
+    is_sound = converged & (here.value > -np.inf) & here.is_conditioned
+    if score.is_penalty and not likelihood.link.canonical:
+        # With no proof to hand, this is where a single fit would not search.
+        is_tight = here.largest_variance * middle_of(likelihood.link)[1] <= LOOSE
+    else:
+        is_tight = _is_tight(likelihood, theta, here)
+    return theta, here.cov_factor, converged, is_sound & is_tight
+
+
+def _is_tight(likelihood: Likelihood, theta: Floats, here: Adjusted) -> Mask:
+    """Under the logit link, a proof that Firth's maximum is the highest. Under others, a guide.
+
+    As log det is concave, the penalised likelihood lies below Σ (ℓ + ½ s W) plus a constant, with
+    s = Var(η) held as it is here, and the two touch here. A row of that sum lies below its tangent
+    by at least c = 1 − ½ s max(p, q) |p − q| times as far as its ℓ does. So it is enough that every
+    c be positive, or that those which are make up for the rest. If η moves by t, ℓ falls from its
+    tangent by between W ψ and 8mψ/7, where ψ = exp(−|t|) − 1 + |t|, and ψ/t² decreases in |t|.
+    """
+    link, (block,) = likelihood.link, likelihood.rows.blocks
+    terms, variance = link.terms(block.eta(theta)), block.X.row_squares(here.cov_factor)
+    gap, variance = abs(2 * np.exp(terms.log_p) - 1), variance * middle_of(link)[1]
+    c = 1 - variance * gap * (1 + gap) / 4
+    shortfall = 8 / 7 * variance.max(axis=1) * np.vecdot(block.trials, np.maximum(-c, 0))
+    spare = row_expected(block.trials, terms) * (np.maximum(c, 0) - shortfall[:, None])
+    return conditioned_factor(block.X.gram(spare))[1]
