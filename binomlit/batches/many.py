@@ -30,7 +30,7 @@ from binomlit.estimators.beta_binomial import stacked_maxima
 from binomlit.estimators.bias_reduction import stacked_roots
 from binomlit.estimators.methods import METHODS, estimate
 from binomlit.fitting.estimate import Estimate
-from binomlit.fitting.log_link import feasible_start, is_interior
+from binomlit.fitting.log_link import AT_ZERO, Constrained, moved_inside
 from binomlit.fitting.newton import LAST_STEP, certify, maximise
 from binomlit.fitting.rank import find_basis
 from binomlit.fitting.start import least_squares_start
@@ -160,7 +160,7 @@ class ManyFits:
         is_small = count * width**2 <= MOST_PRODUCTS and width <= MOST_COLUMNS
         is_smooth = link.has_one_maximum or (link.is_constrained and estimator.is_plain)
         if can_stack := is_small and is_smooth:
-            with suppress(FitError, DataError):  # the single fits will each say what is wrong
+            with suppress(FitError, DataError):  # where the rank of the design cannot be settled
                 self._fit_stacked(np.arange(size), sets.used.any(axis=0), None, advance)
         for chunk in chunks(sets, np.flatnonzero(~self._done)):
             self._fit_the_rest(chunk, can_stack and estimator.is_plain, advance)
@@ -177,11 +177,11 @@ class ManyFits:
     @cached_property
     def deviance(self) -> Floats:
         """Each data set's deviance; under separation, its limit."""
-        deviance = self._deviance.copy()
+        deviance, link = self._deviance.copy(), self._estimator.link
         for which in chunks(self._sets, np.flatnonzero(np.isnan(deviance) & ~self.failed)):
             block = some_sets(self._sets, which)
             eta = block.eta(np.nan_to_num(self._coef[which]))
-            deviance[which] = deviances(block, self._estimator.link, eta).sum(axis=1)
+            deviance[which] = deviances(block, link, eta).sum(axis=1)
         return deviance
 
     @cached_property
@@ -210,23 +210,35 @@ class ManyFits:
         transform, aliased, _ = model.basis if model else find_basis(design, original.shape[1])
         coef = model.coef if model else np.where(transform.any(axis=1), 0, np.nan)
         limits = np.where(np.isfinite(coef), 0, coef)  # what is reported if it is not finite
-        X = SharedDesign(original.array @ transform)
-        rows = slice(None) if overlap.all() else overlap
-        term_scale = original.column_scale() @ np.abs(transform)
+        X, rows = (
+            SharedDesign(original.array @ transform),
+            slice(None) if overlap.all() else overlap,
+        )
+        link, is_separated = self._estimator.link, bool(model and model.is_at_infinity)
+        term_scale = (original_scale := original.column_scale()) @ np.abs(transform)
 
         def fit_chunk(chunk: Indices) -> None:
             given = some_sets(self._sets, chunk)
             counts = (given.weigh(given.successes)[:, rows], given.weigh(given.failures)[:, rows])
             block = Block(X, *counts, None if given.offset is None else given.offset[..., rows])
-            proved, theta, factors = _stacked_fits(block, self._estimator, transform, term_scale)
+            try:
+                proved, theta, factors = _stacked_fits(
+                    block, self._estimator, transform, term_scale
+                )
+            except FitError:  # the single fits will each say what is wrong
+                return
             places, factors = chunk[proved], np.tensordot(transform, factors, (1, 1))
             errors = np.sqrt(np.einsum("asb,asb->sa", factors, factors))
+            if link.is_constrained or is_separated:
+                eta = (done := some_sets(block, proved)).eta(theta)
+                self._deviance[places] = deviances(done, link, link.clip(eta)).sum(axis=1)
+                self.boundary[places] = ((link.room(eta) < AT_ZERO) & done.used).any(axis=1)
+            # What the boundary holds fixed has an error that is mere rounding.
+            is_fixed = self.boundary[places, None] & (errors * original_scale < 1e-12)
             self._coef[places] = theta @ transform.T + limits
-            self.se[places] = np.where(limits == 0, errors, np.nan)
-            self._done[places], self.aliased[places] = True, bool(aliased)
-            if model and model.is_at_infinity:
-                done, self.separated[places] = some_sets(block, proved), True
-                self._deviance[places] = deviances(done, model.link, done.eta(theta)).sum(axis=1)
+            self.se[places] = np.where((limits == 0) & ~is_fixed, errors, np.nan)
+            self.separated[places], self.aliased[places] = is_separated, bool(aliased)
+            self._done[places] = True
             advance(len(places))
 
         list(threaded_map(fit_chunk, chunks(self._sets, which)))
@@ -283,16 +295,18 @@ def _stacked_fits(
         return Likelihood(Rows([block], count), link, scale)
 
     def newton(likelihood: Likelihood, theta: Floats, steps: int) -> tuple[Any, ...]:
-        result = maximise(likelihood, theta, steps, LAST_STEP)
-        factors, proved = certify(likelihood, result, term_scale)
-        proved &= is_interior(likelihood.rows.blocks[0], link, result.theta)
-        return result.theta, factors, result.converged, proved
+        if not link.is_constrained:
+            result = maximise(likelihood, theta, steps, LAST_STEP)
+            return result.theta, result.converged, *certify(likelihood, result, term_scale)
+        bounded = Constrained.over(likelihood, term_scale)
+        theta, _, converged, _ = result = bounded.maximise(theta, 2 * steps)
+        return theta, converged, bounded.cov_factor(theta)[0], bounded.certify(result)
 
     def in_stages(solve: Any, stages: Sequence[int], places: Indices, theta: Floats) -> Any:
         finished = []
         for steps in stages:
             stack = likelihood_of(some_sets(block, places))
-            theta, factors, converged, proved = solve(stack, np.asfortranarray(theta), steps)
+            theta, converged, factors, proved = solve(stack, np.asfortranarray(theta), steps)
             finished.append((places[proved], theta[proved], factors[proved]))
             places, theta = places[~converged], theta[~converged]
             if not len(places):
@@ -300,14 +314,8 @@ def _stacked_fits(
         return tuple(map(np.concatenate, zip(*finished)))
 
     theta = least_squares_start(likelihood_of(block))
-    if (outside := ~is_interior(block, link, theta)).any():
-        # One start serves them all if it is feasible at each row's largest offset.
-        offset = None if block.offset is None else np.atleast_2d(block.offset).max(axis=0)
-        common = likelihood_of(Block(block.X, np.ones(count), np.ones(count), offset))
-        start = feasible_start(common, np.zeros(len(scale)))
-        theta[outside] = np.nan if start is None else start
-    places = np.flatnonzero(~np.isnan(theta).any(axis=1))
-    maxima = in_stages(newton, NEWTON_STAGES, places, theta[places])
+    theta = moved_inside(Rows([block], count), theta) if link.is_constrained else theta
+    maxima = in_stages(newton, NEWTON_STAGES, np.arange(len(theta)), theta)
     if estimator.is_plain or not len(maxima[0]):
         return maxima
     if estimator.overdispersion:

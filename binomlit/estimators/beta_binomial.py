@@ -7,7 +7,6 @@ enough. The search scans the profile of ρ, and starts Newton's method wherever 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,22 @@ from binomlit.data.design_info import counted
 from binomlit.data.matrix import Floats, Mask
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, NoMaximumError
-from binomlit.estimators.beta_binomial_likelihood import AT_ZERO, BetaBinomial, row_deviance, row_value
+from binomlit.estimators.beta_binomial_likelihood import (
+    AT_ZERO,
+    BetaBinomial,
+    row_deviance,
+    row_value,
+)
 from binomlit.estimators.pearson import dispersion_df
 from binomlit.estimators.quasi import binomial_fit
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Refit
 from binomlit.fitting.information import conditioned_factor, inverse_factor
-from binomlit.fitting.log_link import active_set, confinement
+from binomlit.fitting.log_link import active_set
 from binomlit.fitting.mle import MLEstimate, Separated
 from binomlit.fitting.multistart import maximise_from, rivals_of, scattered_starts
 from binomlit.fitting.newton import FEW_ITERATIONS, OptimiserResult, maximise
-from binomlit.likelihood.binomial import Likelihood, Point, substitute
+from binomlit.likelihood.binomial import Likelihood, substitute
 from binomlit.likelihood.mass import saturated_log_mass
 
 # A maximum this close to t = 0 has gained nothing over the binomial but rounding error.
@@ -125,7 +129,8 @@ class BetaBinomialEstimate(MLEstimate):
         if not (self.gamma and len(beta)):
             return super().deviance_on(rows, beta)
         objective = replace(BetaBinomial.of(rows, self.link), is_t_fixed=True)
-        theta, _, converged, _ = _maximise(objective, np.append(beta, objective.t(self.gamma)))
+        start = np.append(beta, objective.t(self.gamma))
+        theta, _, converged, _ = maximise(objective, start, confine=objective.confine)
         if not converged:
             raise FitError("The beta-binomial fit with no predictors did not converge.")
         return rows.total(lambda block: self.deviances_at(block, objective.eta(block, theta)).sum())
@@ -190,7 +195,7 @@ class BetaBinomialEstimate(MLEstimate):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SeparatedBetaBinomial(BetaBinomialEstimate, Separated):  # type: ignore[misc]
+class SeparatedBetaBinomial(BetaBinomialEstimate, Separated):
     """A separated row has probability one whatever ρ is.
 
     So the binomial fit settles which coefficients and rows are infinite, and `criterion` is the
@@ -225,11 +230,7 @@ def _local_maxima(objective: BetaBinomial, beta: Floats) -> list[OptimiserResult
     if not link.concave:
         others = islice(scattered_starts(Likelihood.of(objective.rows, link)), 7)
         starts += [np.append(other, starts[-1][-1]) for other in others]
-    results = (
-        [_maximise(objective, start) for start in starts]
-        if link.is_constrained
-        else maximise_from(objective, starts)
-    )
+    results = maximise_from(objective, starts, confine=objective.confine)
     ends, edge = [one for one in results if abs(one.theta[-1]) >= BOUNDARY_T], np.append(beta, 0.0)
     at_edge = objective.at(edge)
     if len(ends) < len(results) or all(one.point.value <= at_edge.value for one in ends):
@@ -249,16 +250,12 @@ def _scan(objective: BetaBinomial, beta: Floats) -> Iterator[tuple[Floats, Any]]
     at_t, path = replace(objective, is_t_fixed=True), []
     for t in np.arange(SCAN_STEP / 2, objective.t(SCAN_END) + SCAN_STEP, SCAN_STEP):
         # One step from the last coefficients is enough to show the profile's shape.
-        path.append(_maximise(at_t, np.insert(beta, beta.shape[-1], t, axis=-1), 1))
+        path.append(
+            maximise(at_t, np.insert(beta, beta.shape[-1], t, axis=-1), 1, confine=at_t.confine)
+        )
         beta = path[-1].theta[..., :-1]
     gains = np.diff([one.point.value for one in path], axis=0, prepend=-np.inf, append=-np.inf)
     return zip((one.theta for one in path), (gains[:-1] >= 0) & (gains[1:] <= 0))
-
-
-def _maximise(objective: BetaBinomial, start: Floats, max_iter: int = 200) -> OptimiserResult:
-    """One run, under any link: even where that must hold some rows at p = 1."""
-    confine = confinement(objective.rows) if objective.link.is_constrained else None
-    return maximise(objective, start, max_iter, confine=confine)
 
 
 def _cov_factor(objective: BetaBinomial, maximum: OptimiserResult) -> Floats:
@@ -273,15 +270,19 @@ def _cov_factor(objective: BetaBinomial, maximum: OptimiserResult) -> Floats:
     return free @ factor
 
 
-def stacked_maxima(likelihood: Likelihood, beta: Floats, steps: int) -> tuple[Floats, Floats, Mask, Mask]:
-    """For a stack of binomial maxima: β, its covariance factors, which have ended, and which stand.
+def stacked_maxima(
+    likelihood: Likelihood, beta: Floats, steps: int
+) -> tuple[Floats, Mask, Floats, Mask]:
+    """For a stack of binomial maxima: β, which have ended, the covariance factors, and which stand.
 
     A maximum stands if the scan has no other peak, and no ground was lost from ρ = 0.
     """
     objective = BetaBinomial.of(likelihood.rows, likelihood.link)
     path, is_peak = map(np.array, zip(*_scan(objective, beta)))
-    theta, point, converged, _ = maximise(objective, path[is_peak.argmax(axis=0), np.arange(len(beta))], steps)
+    theta, point, converged, _ = maximise(
+        objective, path[is_peak.argmax(axis=0), np.arange(len(beta))], steps
+    )
     factors, is_maximum = conditioned_factor(point.information)
     has_gained = point.value > objective.at(np.pad(beta, ((0, 0), (0, 1)))).value - 1e-9
     stands = converged & is_maximum & has_gained & (is_peak.sum(axis=0) == 1)
-    return theta[:, :-1], factors[:, :-1], converged, stands
+    return theta[:, :-1], converged, factors[:, :-1], stands

@@ -29,9 +29,7 @@ def correlation(estimate: Estimate, trials: ArrayLike) -> Floats:
 
 
 @np.errstate(all="ignore")
-def count_tails(
-    count: ArrayLike, trials: ArrayLike, p: ArrayLike, rho: ArrayLike = 0.0
-) -> Floats:
+def count_tails(count: ArrayLike, trials: ArrayLike, p: ArrayLike, rho: ArrayLike = 0.0) -> Floats:
     """P(Y ≤ count) and P(Y > count) for a beta-binomial Y. The smaller one keeps its digits.
 
     Examples

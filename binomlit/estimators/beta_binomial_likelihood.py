@@ -13,8 +13,9 @@ import scipy
 
 from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block, Rows
-from binomlit.fitting.log_link import snap
-from binomlit.likelihood.binomial import Point, deviances, row_observed, row_score, seen_terms
+from binomlit.fitting.log_link import confinement, snap
+from binomlit.fitting.newton import Confinement
+from binomlit.likelihood.binomial import Point, row_observed, row_score, seen_terms
 from binomlit.likelihood.links import Link
 from binomlit.likelihood.mass import divergence, stirling_error
 
@@ -51,6 +52,10 @@ class BetaBinomial:
         """For rows that all count, and whose columns are independent."""
         most = max(rows.each(lambda block: block.trials.max(initial=1.0)))
         return BetaBinomial(rows, link, np.append(rows.column_scale(), 1.0), most)
+
+    @property
+    def confine(self) -> Confinement | None:
+        return confinement(self.rows) if self.link.is_constrained else None
 
     def gamma(self, t: Any) -> Any:
         return np.sinh(t) ** 2 / self.most_trials
@@ -174,7 +179,9 @@ def row_deviance(y: Floats, f: Floats, log_p: Floats, log_q: Floats, gamma: floa
     y, f = y[mixed], f[mixed]
     bracket = (np.minimum(np.log(y / f), 0) - 1, np.maximum(np.log(y / f), 0) + 1)
     best = find_root(excess, bracket, args=(y, f), tolerances={"xatol": 1e-14}).x
-    loss[mixed] += row_value(y, f, scipy.special.log_expit(best), scipy.special.log_expit(-best), gamma)
+    loss[mixed] += row_value(
+        y, f, scipy.special.log_expit(best), scipy.special.log_expit(-best), gamma
+    )
     return 2 * np.maximum(loss, 0.0)
 
 
@@ -223,7 +230,9 @@ def _remainder_rates(count: Floats, prior: Floats) -> tuple[Floats, Floats]:
 def _stirling_rates(z: Floats) -> tuple[Floats, Floats]:
     """z δ′(z) and z² δ″(z)."""
     far = np.where(small := z < 16, z + 16, z)
-    slope, curve = (np.polyval(series, 1 / (far * far)) / far for series in (_SLOPE_SERIES, _BERNOULLI))
+    slope, curve = (
+        np.polyval(series, 1 / (far * far)) / far for series in (_SLOPE_SERIES, _BERNOULLI)
+    )
     # A small z is reached from z + 16. SciPy's own trigamma function takes five times as long.
     x, far = z[small], far[small]
     trigamma = (1 + (curve[small] - 0.5) / far) / far + sum(1 / (x + j) ** 2 for j in range(1, 17))

@@ -24,6 +24,7 @@ from binomlit.estimators.adjusted_scores import (
 from binomlit.estimators.firth import LOOSE, firth, middle_of
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import ascent_step, conditioned_factor
+from binomlit.fitting.log_link import feasible_start
 from binomlit.fitting.newton import NEGLIGIBLE_STEP, NOISY_STEP
 from binomlit.fitting.start import StartingPoint, reconditioning
 from binomlit.likelihood.binomial import Likelihood, row_expected
@@ -37,7 +38,10 @@ def mean_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     """Under the canonical link this is Firth's estimate, and the penalty picks among the roots."""
     if not likelihood.link.canonical:
         return _solve(rows, likelihood, "mean_bias")
-    fit, names = firth(rows, likelihood), {"method": "mean_bias", "description": "mean bias reduction"}
+    fit, names = (
+        firth(rows, likelihood),
+        {"method": "mean_bias", "description": "mean bias reduction"},
+    )
     return fit.recast(RootEstimate, criterion=fit.criterion.likelihood, **names)
 
 
@@ -64,9 +68,7 @@ class RootEstimate(Estimate):
         return f"method={self.method!r} solves an equation, and maximises no likelihood"
 
 
-def _solve(
-    rows: Rows, likelihood: Likelihood, method: str
-) -> Estimate:
+def _solve(rows: Rows, likelihood: Likelihood, method: str) -> Estimate:
     """From the usual start, or else from Firth's estimate; from that alone if ℓ is not concave."""
     link, attempt, answer = likelihood.link, partial(_find_root, method=method), None
     if link.concave or link.is_constrained:
@@ -124,7 +126,8 @@ def _find_root(
         size = float(abs(step) @ likelihood.column_scale) if is_near else np.inf
         if size <= NEGLIGIBLE_STEP or previous_size <= size <= NOISY_STEP:
             root = start._replace(start=theta + step)
-            return root, (root, here, iteration)
+            is_inside = feasible_start(likelihood, root.start) is root.start  # and not at p = 1
+            return root, (root, here, iteration) if is_inside else None
         there = score.at(theta + step)
         # If the score were linear, the step would leave just damping × move of it.
         error = np.linalg.norm(there.score @ axes - damping * move)
@@ -142,8 +145,8 @@ def stacked_roots(
     steps: int,
     method: str,
     transform: Floats,
-) -> tuple[Floats, Floats, Mask, Mask]:
-    """Some steps for a stack: θ, its covariance factors, which have converged, and which stand.
+) -> tuple[Floats, Mask, Floats, Mask]:
+    """Some steps for a stack: θ, which have converged, the covariance factors, and which stand.
 
     A root stands if the rows' η are not too loose there. The others are left to single fits.
     """
@@ -158,7 +161,7 @@ def stacked_roots(
         is_tight = here.largest_variance * middle_of(likelihood.link)[1] <= LOOSE
     else:
         is_tight = _is_tight(likelihood, theta, here)
-    return theta, here.cov_factor, converged, is_sound & is_tight
+    return theta, converged, here.cov_factor, is_sound & is_tight
 
 
 def _is_tight(likelihood: Likelihood, theta: Floats, here: Adjusted) -> Mask:

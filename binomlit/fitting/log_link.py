@@ -298,13 +298,6 @@ def smoothed(criterion: Any) -> Any:
     return replace(criterion, link=relaxed(criterion.link, 1e-9))
 
 
-def is_interior(block: Block, link: Link, theta: Floats) -> Any:
-    """For each data set of a stack, whether its θ keeps every p clear of one."""
-    if not link.is_constrained:
-        return np.ones(len(theta), dtype=bool)
-    return block.eta(theta).max(axis=1, initial=-np.inf) < -1e-7
-
-
 def snap(block: Block, eta: Floats, tolerance: float) -> Floats:
     """η, made exactly zero where a row without failures is within rounding of it."""
     if not tolerance:

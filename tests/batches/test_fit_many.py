@@ -185,3 +185,11 @@ def test_one_finding_of_separation_serves_data_sets_that_differ_in_other_rows(si
     X = np.column_stack([np.ones(60), rng.normal(size=60), np.arange(60) < 4])
     many = assert_as_single(X, rng.binomial(1, 0.5 - X[:, 2] / 2, (20, 60)), 1)
     assert len(single_fits) == 1 and many.separated.all()
+
+
+def test_maxima_on_the_boundary_are_stacked(single_fits):
+    y = np.random.default_rng(8).binomial(12, [0.2, 0.3, 0.5, 0.7, 0.97], (30, 5))
+    many = assert_as_single(LINE, y, 12, "log")
+    assert 5 < many.boundary.sum() < 30 and not single_fits
+    held = assert_as_single(np.eye(2), [[3, 9], [4, 9], [5, 8]], 9, "log")
+    assert np.isnan(held.se[:2, 1]).all()

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import binomlit as bl
-from binomlit.batches import bootstrap
+from binomlit.batches import bootstrap, many
 
 TWO = np.array([[1, 0], [1, 1]])
 
@@ -146,3 +146,15 @@ def test_fits_that_give_no_distribution_to_draw_from_are_refused():
     for reason, fit in fits.items():
         with pytest.raises(ValueError, match=reason):
             fit.bootstrap()
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+@pytest.mark.parametrize("sizes", [[6, 12], [4, 900]])
+def test_a_stack_of_beta_binomial_replicates_gives_their_single_fits(link, sizes, monkeypatch):
+    rng = np.random.default_rng(2)
+    X, m = np.column_stack([np.ones(14), rng.normal(size=14)]), np.tile(sizes, 7)
+    model = bl.Model(X, rng.binomial(m, rng.beta(4, 4, 14)), m, link=link)
+    fit = model.fit(overdispersion="betabinomial")
+    stacked = fit.bootstrap(40).coef
+    monkeypatch.setattr(many, "MOST_COLUMNS", 0)
+    assert_allclose(stacked, fit.bootstrap(40).coef, rtol=1e-7, atol=1e-9)
