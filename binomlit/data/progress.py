@@ -4,7 +4,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-QUIET_SECONDS = 3.0
+QUIET_SECONDS = 1.5
 
 
 class Bar(tqdm):

@@ -1,20 +1,26 @@
 """Tests of the model as a whole, each with a p-value only where it can be trusted (chapter 10)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from binomlit.data.matrix import Floats, Indices
-from binomlit.data.rows import Block, Rows
-from binomlit.diagnostics.added_terms import Added, AddedTerms
+from binomlit.data.rows import Block
 from binomlit.diagnostics.residuals import residuals
 from binomlit.estimators.pearson import Evidence, evidence, residual_df
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.least_squares import depends_on_eta_alone
+from binomlit.inference.contrasts import representatives
+from binomlit.inference.least_squares import (
+    depends_on_eta_alone,
+    fit_cov_factor,
+    row_scores,
+    working_weights,
+)
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.likelihood.mass import log_mass, row_deviance
 
@@ -25,6 +31,9 @@ _MOST_ROWS = 1000  # stand for all of them
 # Rows that expect fewer than this of their rarer outcome have all their likely counts listed.
 _LISTED_BELOW, _COUNTS = 15, np.arange(50.0)[:, None]
 TOO_SMALL = "groups too small for χ²"
+MOST_RANGES = 10
+# A sum of counts is near enough to normal once it has this variance.
+LEAST_VARIANCE = 2.5
 
 
 class Test(NamedTuple):
@@ -36,43 +45,46 @@ class Test(NamedTuple):
 
 def goodness_of_fit(uncertainty: Uncertainty) -> pd.DataFrame:
     """The deviance and X², also with equal rows pooled, and the tests of link and calibration."""
-    estimate = uncertainty.estimate
-    weighted, fractional = estimate.rows.total(partial(_odd_weights, estimate))
-    objection = ""
-    if estimate.on_boundary:
-        objection = "maximum on the boundary p = 1"
-    elif uncertainty.sandwich is not None and uncertainty.sandwich.clusters:
-        objection = "clustered rows are not independent"
-    elif fractional or estimate.weight_kind == "sampling":
-        objection = "weights are not counts of rows"
-    no_chi_squared = objection
-    if estimate.overdispersion:
-        no_chi_squared = "already used for the dispersion"
-    elif estimate.is_at_infinity:
-        no_chi_squared = "the data are separated"
-
-    tests = _whole_tests(
-        estimate, no_chi_squared or "weighted rows: see the pooled test" * bool(weighted)
+    estimate, sandwich = uncertainty.estimate, uncertainty.sandwich
+    weights = estimate.rows.column(lambda block: block.weigh(block.used.astype(float)))
+    is_weighted = bool((weights != estimate.rows.column(estimate.repeats)).any())
+    unsuited = {
+        "maximum on the boundary p = 1": estimate.on_boundary,
+        "clustered rows are not independent": sandwich and sandwich.clusters,
+        "weights are not counts of rows": (weights % 1).any() or estimate.weight_kind == "sampling",
+    }
+    no_chi_squared = _first(
+        {
+            "already used for the dispersion": estimate.overdispersion,
+            "the data are separated": estimate.is_at_infinity,
+            **unsuited,
+        }
     )
-    pearson, (places, examples) = tests["pearson"], _patterns(estimate.rows)
-    if not no_chi_squared:
-        merged = _pooled(estimate, places, examples)
-        if weighted or residual_df(merged) < uncertainty.df_resid:
-            tests |= {f"pooled {name}": test for name, test in _whole_tests(merged, "").items()}
-    if not depends_on_eta_alone(estimate):
-        objection = "p depends on more than η"
-    if objection:
+    tests = _whole_tests(
+        estimate, no_chi_squared or "weighted rows: see the pooled test" * is_weighted
+    )
+    equals = representatives(estimate.rows)
+    merged = _pooled(estimate, equals)
+    if not no_chi_squared and (is_weighted or residual_df(merged) < uncertainty.df_resid):
+        tests |= {f"pooled {name}": test for name, test in _whole_tests(merged, "").items()}
+    if objection := _first(
+        {"p depends on more than η": not depends_on_eta_alone(estimate), **unsuited}
+    ):
         tests |= dict.fromkeys(["link", "calibration"], Test(np.nan, 0, note=objection))
     else:
-        eta = estimate.rows.column(estimate.eta)
         # Rounding can part equal rows, and their order in the table may follow their outcomes.
-        added = AddedTerms(estimate, eta[examples][places])
-        tests["link"] = _added_test(estimate, added.link(), pearson)
-        tests["calibration"] = _added_test(estimate, added.calibration(), pearson)
+        added = _added_terms(estimate, estimate.rows.column(estimate.eta)[equals])
+        tests |= {name: _added_test(estimate, one, tests["pearson"]) for name, one in added.items()}
     table = pd.DataFrame(list(tests.values()), index=pd.Index(list(tests), name="test"))
-    if weighted:
-        table.loc[table.p_value.notna() & (table.note == ""), "note"] = "weights count rows"
+    table.loc[table.p_value.notna() & (table.note == "") & is_weighted, "note"] = (
+        "weights count rows"
+    )
     return table
+
+
+def _first(reasons: dict[str, Any]) -> str:
+    """The first reason that holds, or an empty string."""
+    return next((reason for reason, holds in reasons.items() if holds), "")
 
 
 def spread_to_report(estimate: Estimate) -> Evidence | None:
@@ -81,52 +93,111 @@ def spread_to_report(estimate: Estimate) -> Evidence | None:
     return spread and spread._replace(p_value=_whole_tests(estimate, "")["pearson"].p_value)
 
 
-def _odd_weights(estimate: Estimate, block: Block) -> Floats:
-    """How many weights are not known to count repeats, and how many cannot."""
-    weights = block.weigh(block.used.astype(float))
-    return np.count_nonzero([weights != estimate.repeats(block), weights % 1], axis=1)
-
-
+@np.errstate(over="ignore")
 def _whole_tests(estimate: Estimate, objection: str) -> dict[str, Test]:
     """The deviance and Pearson's statistic, against a model that fits every row."""
-    df, repeats = residual_df(estimate), estimate.rows.column(estimate.repeats)
-    with np.errstate(over="ignore"):
-        totals = {
-            kind: float(residuals(estimate, kind) ** 2 @ repeats)
-            for kind in ("deviance", "pearson")
+    rows, df = estimate.rows, residual_df(estimate)
+    repeats = rows.column(estimate.repeats)
+    totals = {
+        kind: float(residuals(estimate, kind) ** 2 @ repeats) for kind in ("deviance", "pearson")
+    }
+    objection = objection or _first(
+        {
+            "no degrees of freedom left": df < 1,
+            "0/1 rows: χ² does not apply": not rows.total(lambda b: b.used @ (b.trials > 1)),
         }
-    if not objection and df < 1:
-        objection = "no degrees of freedom left"
-    elif not objection and not estimate.rows.total(lambda b: (b.used & (b.trials > 1)).sum()):
-        objection = "0/1 rows: χ² does not apply"
-    spread = None if objection else evidence(estimate)
-    if spread is None:
-        return {
-            kind: Test(total, df, note=objection or TOO_SMALL) for kind, total in totals.items()
-        }
+    )
+    if objection or not (spread := evidence(estimate)):
+        return {kind: Test(one, df, note=objection or TOO_SMALL) for kind, one in totals.items()}
     tests = {}
     for kind, size in _true_sizes(estimate, df).items():
-        p_value, note = float(special.chdtrc(df, totals[kind])), ""
-        if not SIZES[0] <= size <= SIZES[1]:
-            p_value, note = np.nan, TOO_SMALL
-        elif kind == "pearson" and p_value < LEVEL / 50 and not spread.overdispersed:
-            p_value, note = np.nan, "large only in groups too small for χ²"
-        tests[kind] = Test(totals[kind], df, p_value, note)
+        p_value = float(special.chdtrc(df, totals[kind]))
+        is_doubtful = kind == "pearson" and p_value < LEVEL / 50 and not spread.overdispersed
+        note = _first(
+            {
+                TOO_SMALL: not SIZES[0] <= size <= SIZES[1],
+                "large only in groups too small for χ²": is_doubtful,
+            }
+        )
+        tests[kind] = Test(totals[kind], df, np.nan if note else p_value, note)
     return tests
 
 
-def _added_test(estimate: Estimate, added: Added | None, pearson: Test) -> Test:
-    if added is None:
-        return Test(np.nan, 0, note="too few successes or failures")
-    statistic, df = added
-    if not df:
-        return Test(np.nan, 0, note="already part of the model")
-    if not estimate.overdispersion:
-        return Test(statistic, df, float(special.chdtrc(df, statistic)))
+def _added_terms(estimate: Estimate, eta: Floats) -> dict[str, tuple[float, int] | None]:
+    """Rao's statistic and its df for two functions of η, or None where the counts are too few.
+
+    The tests hold however small the groups. "link" adds η², which bends the curve. "calibration"
+    adds a level for each of some ranges of η that hold equal shares of the variance. Rows with
+    equal covariates must be given equal η.
+    """
+    weights, tests = working_weights(estimate), dict.fromkeys(["link", "calibration"])
+    test = partial(_score_test, estimate, weights, fit_cov_factor(estimate, weights))
+    eta = np.where(weights > 0, eta, 0.0)
+    variances = estimate.rows.column(partial(_variances, estimate)) * (weights > 0)
+    count = int(min(variances.sum() / LEAST_VARIANCE, MOST_RANGES))
+    if count >= 1:
+        centred = eta - np.average(eta, weights=weights)
+        is_flat = np.abs(centred[weights > 0]).max() <= 1e-9 * (1 + np.abs(eta).max())
+        tests["link"] = (0.0, 0) if is_flat else test(lambda rows: centred[None, rows] ** 2, 1e-6)
+    if count >= 3:
+        places = np.unique(eta, return_inverse=True)[1]
+        sizes = np.bincount(places, variances)
+        middles = (np.cumsum(sizes) - sizes / 2)[places]
+        ranges = np.minimum(middles * count // sizes.sum(), count - 1)
+        levels = np.unique(ranges[weights > 0])[:, None]
+        # What the model's own columns nearly explain is left to a few rows, and is not normal.
+        tests["calibration"] = test(lambda rows: (ranges[rows] == levels).astype(float), 0.1)
+    return tests
+
+
+def _score_test(
+    estimate: Estimate,
+    weights: Floats,
+    cov_factor: Floats,
+    columns: Callable[[slice], Floats],
+    least_share: float,
+) -> tuple[float, int]:
+    """The score for the columns, less its regression on that for β, so any method will do.
+
+    Implements: added-terms-test (chapter 10).
+    """
+
+    def sums(block: Block) -> Floats:
+        added = columns(block.span)
+        left = np.vstack([added * weights[block.span], row_scores(estimate, block)])
+        return np.hstack([left @ added.T, block.X.transpose_times(left)])
+
+    total = estimate.rows.total(sums)
+    own, crossed = total[:, : len(total) - 1], total[:, len(total) - 1 :] @ cov_factor
+    scale = np.sqrt(own.diagonal())
+    left = (own - crossed @ crossed[:-1].T) / scale
+    shares, directions = np.linalg.eigh(left[:-1] / scale[:, None])
+    kept = shares > least_share
+    return float(((left[-1] @ directions[:, kept]) ** 2 / shares[kept]).sum()), int(kept.sum())
+
+
+@np.errstate(all="ignore")
+def _variances(estimate: Estimate, block: Block) -> Floats:
+    """Of the counts, in units of the variance of independent trials."""
+    pq = np.exp(sum(estimate.link.log_probabilities(estimate.eta(block))))
+    effective = block.weigh(block.trials) / estimate.variance_factor(block.trials)
+    return np.where(block.used, effective * pq / max(estimate.dispersion, 1), 0.0)
+
+
+def _added_test(estimate: Estimate, added: tuple[float, int] | None, pearson: Test) -> Test:
+    statistic, df = added or (np.nan, 0)
     # An estimated dispersion includes the misfit, so measure it by what the added terms leave.
     left, left_df = pearson.statistic - statistic, round(estimate.t_df or 0) - df
-    if left_df < 1 or not left > 0:
-        return Test(np.nan, df, note="no degrees of freedom left")
+    if note := _first(
+        {
+            "too few successes or failures": added is None,
+            "already part of the model": not df,
+            "no degrees of freedom left": estimate.overdispersion and not min(left, left_df) > 0,
+        }
+    ):
+        return Test(np.nan, df, note=note)
+    if not estimate.overdispersion:
+        return Test(statistic, df, float(special.chdtrc(df, statistic)))
     ratio = statistic / df / (left / left_df)
     return Test(
         ratio, df, float(special.fdtrc(df, left_df, ratio)), f"F on {df} and {left_df:,} df"
@@ -145,78 +216,42 @@ def _true_sizes(estimate: Estimate, df: int) -> dict[str, float]:
         log_rarer = np.minimum(*estimate.link.log_probabilities(estimate.eta(block)))
         return np.stack([block.trials, np.maximum(log_rarer, -600), estimate.repeats(block)])
 
-    rows = estimate.rows.column(of_block)
-    rows = rows[:, rows[2] > 0]
-    rows = rows[:, np.argsort(np.log(rows[0]) + rows[1])]
-    ends = np.cumsum(rows[2])
-    count = min(ends[-1], _MOST_ROWS)
-    rows = rows[:, np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count, "right")]
-    critical, sizes = special.chdtri(df, LEVEL), {}
-    for name, moments in _row_moments(rows[0], rows[1], critical).items():
-        mean, variance = df * moments.mean(axis=1)
-        # The multiple of a χ² variable that has this mean and variance.
-        size = special.gammaincc(mean**2 / variance, critical * mean / variance)
-        sizes[name] = float(np.nan_to_num(size))
-    return sizes
+    m, log_p, repeats = estimate.rows.column(of_block)
+    order = np.argsort(np.log(m) + log_p)
+    ends, count = np.cumsum(repeats[order]), min(repeats.sum(), _MOST_ROWS)
+    chosen = order[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count, "right")]
+    critical = special.chdtri(df, LEVEL)
+    mean, variance = df * _row_moments(m[chosen], log_p[chosen], critical).mean(axis=2)
+    # The multiple of a χ² variable that has this mean and variance.
+    sizes = special.gammaincc(mean**2 / variance, critical * mean / variance)
+    return dict(zip(("deviance", "pearson"), sizes))
 
 
-def _row_moments(m: Floats, log_p: Floats, critical: float) -> dict[str, Floats]:
-    """Each row's mean and variance, capped where one row would reject the model by itself."""
+def _row_moments(m: Floats, log_p: Floats, critical: float) -> Floats:
+    """The means and then the variances of each row's terms in the deviance and in X².
+
+    A term is capped where that one row would reject the model by itself.
+    """
     p, q = np.exp(log_p), -np.expm1(log_p)
     y, f, log_p, log_q = np.broadcast_arrays(
         _COUNTS, np.maximum(m - _COUNTS, 0), log_p, np.log1p(-p)
     )
     chances = np.where(y <= m, np.exp(log_mass(y, f, log_p, log_q)), 0.0)
-    terms = {
-        "deviance": row_deviance(y, f, log_p, log_q),
-        "pearson": (y - m * p) ** 2 / (m * p * q),
-    }
-    bias = 1 + (1 - p * q) / (6 * m * p * q)
-    series = {
-        "deviance": [bias, 2 * bias**2],
-        "pearson": [np.ones_like(m), 2 + (1 - 6 * p * q) / (m * p * q)],
-    }
-    moments = {}
-    for name, values in terms.items():
-        values = np.minimum(values, max(critical, 20.0))
-        mean = (chances * values).sum(axis=0)
-        listed = [mean, (chances * (values - mean) ** 2).sum(axis=0)]
-        moments[name] = np.where(m * p < _LISTED_BELOW, listed, series[name])
-    return moments
-
-
-def _patterns(rows: Rows) -> tuple[Indices, Indices]:
-    """Each row's pattern of covariates and offset, and an example row of each pattern.
-
-    Rows are equal if two arbitrary combinations of their entries agree to rounding error.
-    """
-    most = max(rows.each(lambda b: 0.0 if b.offset is None else np.abs(b.offset).max(initial=0.0)))
-    scale = np.append(rows.column_scale(), most)
-    mixtures = np.random.default_rng(0).uniform(1, 2, (2, len(scale))) / np.where(scale, scale, 1)
-
-    def of_block(block: Block) -> Floats:
-        keys = block.X.times(mixtures[:, :-1])
-        return keys if block.offset is None else keys + mixtures[:, -1:] * block.offset
-
-    keys = rows.column(of_block)
-    order = np.argsort(keys[0])
-    gaps = np.abs(np.diff(keys[:, order], prepend=-np.inf))
-    is_new = (gaps > 8 * np.finfo(float).eps * len(scale)).any(axis=0)
-    places = np.empty(len(order), dtype=np.intp)
-    places[order] = np.cumsum(is_new) - 1
-    return places, order[is_new]
-
-
-def _pooled(estimate: Estimate, places: Indices, examples: Indices) -> Estimate:
-    """The same estimate, with each pattern's weighted counts in one row and none in its others."""
-    given = estimate.rows.column(
-        lambda block: block.weigh(np.stack([block.successes, block.failures]))
+    terms = np.minimum(
+        [row_deviance(y, f, log_p, log_q), (y - m * p) ** 2 / (m * p * q)], max(critical, 20.0)
     )
-    counts = np.zeros_like(given)
-    counts[:, examples] = [np.bincount(places, one) for one in given]
+    means = (chances * terms).sum(axis=1)
+    listed = [means, (chances * (terms - means[:, None]) ** 2).sum(axis=1)]
+    bias = 1 + (1 - p * q) / (6 * m * p * q)
+    series = [[bias, np.ones_like(m)], [2 * bias**2, 2 + (1 - 6 * p * q) / (m * p * q)]]
+    return np.where(m * p < _LISTED_BELOW, listed, series)
 
-    def of_block(block: Block) -> Block:
-        successes, failures = counts[:, block.span]
-        return block._replace(successes=successes, failures=failures, weights=None)
 
-    return replace(estimate, rows=estimate.rows.derive(of_block))
+def _pooled(estimate: Estimate, equals: Indices) -> Estimate:
+    """The same estimate, with the weighted counts of equal rows in the one that stands for them."""
+    given = estimate.rows.column(lambda b: b.weigh(np.stack([b.successes, b.failures])))
+    y, f = (np.bincount(equals, counts, len(equals)).astype(float) for counts in given)
+    rows = estimate.rows.derive(
+        lambda block: block._replace(successes=y[block.span], failures=f[block.span], weights=None)
+    )
+    return replace(estimate, rows=rows)

@@ -27,59 +27,38 @@ def residuals(estimate: Estimate, kind: str, seed: Any = 0) -> Floats:
 
     Implements: residual-kinds (chapter 10).
     """
-    if kind == "quantile":
-        return _quantile_residuals(estimate, seed)
-    if kind not in _OF_BLOCK:
-        raise ValueError(f"kind must be one of {(*_OF_BLOCK, 'quantile')}; got {kind!r}.")
-    return estimate.rows.column(partial(_OF_BLOCK[kind], estimate))
-
-
-@np.errstate(all="ignore")
-def _response(estimate: Estimate, block: Block) -> Floats:
-    """y/m − p, in a form that keeps its digits where p is near one."""
-    p, q = np.exp(estimate.link.log_probabilities(estimate.eta(block)))
-    return (block.successes * q - block.failures * p) / block.trials
-
-
-@np.errstate(all="ignore")
-def _working(estimate: Estimate, block: Block) -> Floats:
-    slope = curve(estimate.link, estimate.eta(block)).slope
-    return _response(estimate, block) / np.where(slope == 0, np.nan, slope)
-
-
-def _deviance(estimate: Estimate, block: Block) -> Floats:
-    return _signed_root(estimate, block, estimate.deviances(block))
-
-
-@np.errstate(all="ignore")
-def _pearson(estimate: Estimate, block: Block) -> Floats:
-    squares = pearson_squares(estimate, block) / estimate.variance_factor(block.trials)
-    return _signed_root(estimate, block, squares)
-
-
-def _signed_root(estimate: Estimate, block: Block, squares: Floats) -> Floats:
-    squares = squares / np.maximum(estimate.repeats(block), 1)
-    size = np.sqrt(np.where(block.used, np.maximum(squares, 0.0), 0.0))
-    return np.where(_response(estimate, block) < 0, 0.0 - size, size)
-
-
-_OF_BLOCK = {"deviance": _deviance, "pearson": _pearson, "response": _response, "working": _working}
-
-
-def _quantile_residuals(estimate: Estimate, seed: Any) -> Floats:
-    """Standard normal whatever the trials; nan where the row counts for nothing."""
+    if kind not in (kinds := ("deviance", "pearson", "response", "working", "quantile")):
+        raise ValueError(f"kind must be one of {kinds}; got {kind!r}.")
+    if kind != "quantile":
+        return estimate.rows.column(partial(_plain_residuals, estimate, kind))
     generator = np.random.default_rng([int(seed), _STREAM] if isinstance(seed, Integral) else seed)
     draws = np.maximum(generator.random(estimate.rows.count), 2.0**-54)
+    return estimate.rows.column(partial(_quantile_residuals, estimate, draws))
 
-    def of_block(block: Block) -> Floats:
-        used, result = block.used, np.full(block.X.shape[0], np.nan)
-        y, f = block.successes[used], block.failures[used]
-        log_p, log_q = estimate.link.log_probabilities(estimate.eta(block)[used])
-        rho = correlation(estimate, y + f)
-        result[used] = normal_scores(y, f, log_p, log_q, rho, draws[block.span][used])
-        return result
 
-    return estimate.rows.column(of_block)
+@np.errstate(all="ignore")
+def _plain_residuals(estimate: Estimate, kind: str, block: Block) -> Floats:
+    p, q = np.exp(estimate.link.log_probabilities(estimate.eta(block)))
+    # This is y/m − p, in a form that keeps its digits where p is near one.
+    response = (block.successes * q - block.failures * p) / block.trials
+    if kind in ("response", "working"):
+        slope = curve(estimate.link, estimate.eta(block)).slope if kind == "working" else 1.0
+        return response / np.where(slope == 0, np.nan, slope)
+    squares = (
+        estimate.deviances(block)
+        if kind == "deviance"
+        else pearson_squares(estimate, block) / estimate.variance_factor(block.trials)
+    )
+    size = np.sqrt(np.where(block.used, np.maximum(squares, 0.0) / estimate.repeats(block), 0.0))
+    return np.where(response < 0, 0.0 - size, size)
+
+
+def _quantile_residuals(estimate: Estimate, draws: Floats, block: Block) -> Floats:
+    """Standard normal whatever the trials; nan where the row counts for nothing."""
+    logs = estimate.link.log_probabilities(estimate.eta(block))
+    rho = correlation(estimate, block.trials)
+    scores = normal_scores(block.successes, block.failures, *logs, rho, draws[block.span])
+    return np.where(block.used, scores, np.nan)
 
 
 @np.errstate(all="ignore")

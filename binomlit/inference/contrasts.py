@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.labels import in_order_of
-from binomlit.data.matrix import Dense, Floats, Indices
-from binomlit.data.rows import Block
+from binomlit.data.matrix import Dense, Floats, Indices, Mask
+from binomlit.data.rows import Block, Rows
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.rank import Basis, find_basis
 
@@ -38,52 +38,63 @@ def read_hypothesis(
 def _labelled_rows(given: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(given, pd.DataFrame):
         return list(given.index), given.fillna(0).to_dict("records")
-    if isinstance(given, pd.Series):
-        given = given.to_dict()
     if isinstance(given, str) or not np.iterable(given):
         return [], [given]
+    labels = list(given.keys()) if isinstance(given, Mapping | pd.Series) else []
     entries = list(given.values() if isinstance(given, Mapping) else given)
-    if entries and not any(np.iterable(entry) for entry in entries):
-        return [], [given]
-    return (list(given) if isinstance(given, Mapping) else []), entries
+    return ([], [given]) if entries and not any(map(np.iterable, entries)) else (labels, entries)
 
 
 def _weights(row: Any, names: Sequence[str]) -> Floats:
-    if isinstance(row, str):
-        row = {row: 1.0}
-    if not isinstance(row, Mapping | pd.Series):
-        weights = np.asarray(row, dtype=float)
-        if weights.shape != (len(names),):
+    if not isinstance(row, str | Mapping | pd.Series):
+        if np.shape(row) != (len(names),):
             raise ValueError(
                 f"A contrast needs one weight for each of the {len(names)} coefficients, or a "
                 f"dict of weights by name; got {row!r}."
             )
-        return weights
-    weights = np.zeros(len(names))
-    for name, weight in row.items():
-        if name not in names:
-            nearest = get_close_matches(str(name), names, n=1, cutoff=0)[0]
-            raise ValueError(
-                f"No coefficient is named {name!r}; the nearest is {nearest!r}. To combine "
-                "coefficients, give their weights, as in {'a': 1, 'b': -1}."
-            )
-        weights[names.index(name)] = weight
-    return weights
+        return np.asarray(row, dtype=float)
+    by_name = {row: 1.0} if isinstance(row, str) else dict(row.items())
+    if unknown := [name for name in by_name if name not in names]:
+        raise ValueError(
+            f"No coefficient is named {unknown[0]!r}; the nearest is "
+            f"{get_close_matches(str(unknown[0]), names, n=1, cutoff=0)[0]!r}. To combine "
+            "coefficients, give their weights, as in {'a': 1, 'b': -1}."
+        )
+    return np.array([by_name.get(name, 0.0) for name in names], dtype=float)
 
 
 def _describe(weights: Floats, names: Sequence[str]) -> str:
-    parts = []
-    for j in sorted(np.flatnonzero(weights).tolist(), key=lambda j: weights[j] < 0):
-        size = "" if abs(weights[j]) == 1 else f"{abs(weights[j]):g} "
-        parts.append(f"{'-' if weights[j] < 0 else '+'} {size}{names[j]}")
-    return " ".join(parts).removeprefix("+ ")
+    parts = sorted(zip(weights, names), key=lambda part: part[0] < 0)
+    return " ".join(
+        ("- " if weight < 0 else "+ ") + f"{abs(weight):g} " * int(abs(weight) != 1) + name
+        for weight, name in parts
+        if weight
+    ).removeprefix("+ ")
+
+
+def as_contrasts(rows: Rows, chosen: Mask) -> Floats:
+    """The chosen rows of a design, as an array."""
+    return rows.column(lambda block: block.X.take(np.flatnonzero(chosen[block.span])).dense().T).T
+
+
+def representatives(rows: Rows) -> Indices:
+    """For each row, the position of the one that stands for all with its covariates and offset.
+
+    Rows are equal if two arbitrary combinations of their entries agree to rounding error.
+    """
+    scale = rows.column_scale()
+    mixtures = np.random.default_rng(0).uniform(1, 2, (2, len(scale))) / np.where(scale, scale, 1)
+    keys = rows.column(lambda block: block.eta(mixtures))
+    order = np.argsort(keys[0])
+    noise = 8 * np.finfo(float).eps * (len(scale) + np.abs(keys[:, order]))
+    is_new = (np.abs(np.diff(keys[:, order], prepend=-np.inf)) > noise).any(axis=0)
+    return order[is_new][np.cumsum(is_new) - 1][np.argsort(order)]
 
 
 def values_of(estimate: Estimate, contrasts: Floats) -> Floats:
     """c'β for each row c: ±inf or nan where it has no finite value."""
     values = np.where(is_estimable(estimate.basis, contrasts), contrasts @ estimate.beta, np.nan)
-    kept = kept_columns(estimate.basis)
-    unbounded = kept[~np.isfinite(estimate.coef[kept])]
+    unbounded = np.setdiff1d(np.flatnonzero(~np.isfinite(estimate.coef)), estimate.basis.aliased)
     # One at a time, so that a large contrast does not set the tolerance for a small one.
     for row in np.flatnonzero(contrasts[:, unbounded].any(axis=1)):
         values[row] = estimate.linear(Dense(contrasts[row : row + 1]))[0]
@@ -106,8 +117,8 @@ def as_reported(basis: Basis, contrasts: Floats) -> Floats:
     if basis.null_space is None:
         return contrasts
     aliased, completed = np.array(basis.aliased), contrasts.copy()
-    among_kept = np.flatnonzero(~contrasts[:, aliased].any(axis=1))
-    completed[np.ix_(among_kept, aliased)] = -contrasts[among_kept] @ basis.null_space
+    among_kept = ~contrasts[:, aliased].any(axis=1, keepdims=True)
+    completed[:, aliased] -= (among_kept * contrasts) @ basis.null_space
     return completed
 
 

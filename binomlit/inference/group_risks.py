@@ -11,7 +11,7 @@ from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Dense, Floats, Matrix
 from binomlit.data.rows import Block
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.prediction import _fitted_request, _new_request, count_limits
+from binomlit.inference.prediction import count_limits, requested_rows
 from binomlit.inference.risks import Population
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.likelihood.binomial import Point
@@ -61,12 +61,9 @@ def predict(
     if method not in (None, "wald"):
         raise ValueError(f"With random effects, predictions have Wald limits; got {method!r}.")
     estimate: Any = uncertainty.estimate
-    rows, counts, labels = (
-        _fitted_request(estimate.rows, design_info, trials, offset)
-        if new is None
-        else _new_request(estimate.rows, design_info, new, trials, offset)
+    rows, counts, labels, groupings = requested_rows(
+        estimate.rows, design_info, new, trials, offset
     )
-    groupings = (design_info if new is None else design_info.encode(new)).groupings
     unknown = np.hstack([one.Z * (one.codes < 0)[:, None] for one in groupings])
     transform = estimate.basis.transform
 

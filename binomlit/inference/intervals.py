@@ -7,9 +7,8 @@ import pandas as pd
 
 from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Floats
-from binomlit.data.progress import progress_bar
-from binomlit.inference.contrasts import as_reported, is_estimable, values_of
-from binomlit.inference.profile import Profile, profile_table
+from binomlit.inference.contrasts import as_reported, values_of
+from binomlit.inference.profile import profile_table
 from binomlit.inference.uncertainty import Uncertainty
 
 
@@ -17,81 +16,59 @@ def confint(
     uncertainty: Uncertainty, contrasts: Floats, labels: Any, level: float, method: str | None
 ) -> pd.DataFrame:
     """The lower and upper limit of each c'β, by Wald's method or from the profile likelihood."""
-    estimate, method = uncertainty.estimate, uncertainty.interval_method(method)
-    contrasts = as_reported(estimate.basis, contrasts)
-    if method == "wald":
-        uncertainty.caution()
-        columns = _wald_columns(uncertainty, contrasts, 0.0, level)
-        ends = np.column_stack([columns["lower"], columns["upper"]])
-    else:
-        ends = profile_table(estimate, contrasts, labels, uncertainty.quantile(level))[:, :2]
-    return uncertainty.named(pd.DataFrame(ends, labels, ["lower", "upper"]), method)
-
-
-def contrast_table(
-    uncertainty: Uncertainty,
-    contrasts: Floats,
-    values: Floats,
-    labels: Any,
-    level: float,
-    method: str | None,
-) -> pd.DataFrame:
-    """Each c'β with an interval, and the test of c'β = value that the interval inverts."""
-    estimate, method = uncertainty.estimate, uncertainty.interval_method(method)
-    contrasts = as_reported(estimate.basis, contrasts)
-    columns = _wald_columns(uncertainty, contrasts, values, level)
-    if method == "wald":
-        uncertainty.caution()
-    else:
-        table = profile_table(estimate, contrasts, labels, uncertainty.quantile(level))
-        maximum = estimate.relative_loglik
-        # The statistic is shown however large it is, so it comes from a refit.
-        for row in np.flatnonzero(is_estimable(estimate.basis, contrasts)):
-            profile = Profile(estimate, contrasts[row], maximum)
-            table[row, 2] = profile.signed_root(values[row], labels[row])
-        columns |= _profile_columns(uncertainty, table)
-    return uncertainty.named(pd.DataFrame(columns, index=labels), method)
+    return contrast_table(uncertainty, contrasts, None, labels, level, method)[["lower", "upper"]]
 
 
 def coefficient_table(
     uncertainty: Uncertainty, names: pd.Index, level: float, method: str | None
 ) -> pd.DataFrame:
     """The table of a summary: each coefficient with its error, its limits and its p-value."""
-    estimate, method = uncertainty.estimate, uncertainty.interval_method(method)
-    contrasts = as_reported(estimate.basis, np.eye(len(names)))
-    columns = _wald_columns(uncertainty, contrasts, 0.0, level)
-    if method == "profile":
-        count, target = len(names) - len(estimate.basis.aliased), uncertainty.quantile(level)
-        with progress_bar(count, True, "Profiling (method='wald' is immediate)") as bar:
-            table = profile_table(estimate, contrasts, names, target, True, bar.update)
-        columns |= _profile_columns(uncertainty, table)
-    del columns["statistic"]
-    columns = {"coef": columns.pop("estimate")} | columns
-    return uncertainty.named(pd.DataFrame(columns, index=names), method)
+    contrasts = np.eye(len(names))
+    return contrast_table(uncertainty, contrasts, np.zeros(len(names)), names, level, method, True)
 
 
-def _wald_columns(
-    uncertainty: Uncertainty, contrasts: Floats, values: Any, level: float
-) -> dict[str, Floats]:
-    """The estimate plus or minus some standard errors, and its distance from the value in them.
+def contrast_table(
+    uncertainty: Uncertainty,
+    contrasts: Floats,
+    values: Floats | None,
+    labels: Any,
+    level: float,
+    method: str | None,
+    is_summary: bool = False,
+) -> pd.DataFrame:
+    """Each c'β with an interval and, given values, the test of c'β = value that it inverts.
+
+    Wald's limits are the estimate plus or minus some standard errors, and his statistic is its
+    distance from the value in them. A summary shows no statistic, and words its own cautions.
 
     Implements: three-tests, profile-of-parabola (chapter 9).
     """
-    centres, df = values_of(uncertainty.estimate, contrasts), uncertainty.degrees(contrasts)
+    estimate, method = uncertainty.estimate, uncertainty.interval_method(method)
+    contrasts = as_reported(estimate.basis, contrasts)
+    centres, df = values_of(estimate, contrasts), uncertainty.degrees(contrasts)
     se = np.where(np.isfinite(centres), uncertainty.errors(contrasts), np.nan)
-    unit = se * uncertainty.estimate.wald_scale
-    margin = uncertainty.quantile(level, df) * unit
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = (centres - values) / unit
-    columns = {"estimate": centres, "se": se, "lower": centres - margin, "upper": centres + margin}
-    if uncertainty.satterthwaite is not None:
-        columns["df"] = np.where(np.isnan(se), np.nan, df)
-    return columns | {"statistic": statistic, "p_value": uncertainty.p_value(statistic, df)}
-
-
-def _profile_columns(uncertainty: Uncertainty, table: Floats) -> dict[str, Floats]:
-    lower, upper, root = table.T
-    return {"lower": lower, "upper": upper, "statistic": root, "p_value": uncertainty.p_value(root)}
+    unit, target = se * estimate.wald_scale, uncertainty.quantile(level, df)
+    if method == "profile":
+        lower, upper, statistic = profile_table(
+            estimate, contrasts, labels, target, values, is_summary
+        ).T
+    else:
+        lower, upper = centres - target * unit, centres + target * unit
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = (centres - (np.nan if values is None else values)) / unit
+        if not is_summary:
+            uncertainty.caution()
+    columns = {
+        "coef" if is_summary else "estimate": centres,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+        "df": np.where(np.isnan(se), np.nan, df) if uncertainty.satterthwaite else None,
+        "statistic": None if is_summary else statistic,
+        "p_value": uncertainty.p_value(statistic, df),
+    }
+    table = pd.DataFrame({key: one for key, one in columns.items() if one is not None}, labels)
+    return uncertainty.named(table, method)
 
 
 def ratios(
@@ -117,8 +94,7 @@ def ratios(
         )
     names, intercept = design_info.index(), design_info.intercept(uncertainty.estimate.rows)
     chosen = [j for j in range(len(names)) if j != intercept]
-    contrasts = np.eye(len(names))[chosen]
-    table = confint(uncertainty, contrasts, names[chosen], level, method)
+    table = confint(uncertainty, np.eye(len(names))[chosen], names[chosen], level, method)
     table.insert(0, kind, uncertainty.estimate.coef[chosen])
     with np.errstate(over="ignore"):
         return np.exp(table)

@@ -5,13 +5,12 @@ The sandwich, the score tests and the leverages are all made of its weights, sco
 
 import numpy as np
 
-from binomlit.data.matrix import Floats
+from binomlit.data.matrix import Floats, for_products
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.rank import find_basis
-from binomlit.inference.contrasts import rank
 from binomlit.likelihood.binomial import row_expected, row_score, seen_terms, substitute
 
 
@@ -44,15 +43,12 @@ def weighted_cov_factor(rows: Rows, columns: Floats, weights: Floats) -> Floats:
     """R with R R' = (X'WX)⁻¹ in the span of the columns, however ill-conditioned W makes it."""
     rows = substitute(rows, columns)
     transform = find_basis(rows, columns.shape[1], lambda block: weights[block.span]).transform
-    if not transform.size:
-        return np.zeros((len(columns), 0))
     gram = substitute(rows, transform).total(lambda block: block.X.gram(weights[block.span]))
-    factor = inverse_factor(gram)
-    if factor is None:
+    if (factor := inverse_factor(gram)) is None:
         raise FitError("The information is singular at the estimate. Centre the columns.")
-    return columns @ transform @ factor
+    return for_products(columns) @ (for_products(transform) @ factor)
 
 
 def depends_on_eta_alone(estimate: Estimate) -> bool:
-    """Whether this picture is the whole one: an estimated floor or ceiling also moves p."""
-    return estimate.parameter_count - estimate.variance_parameter_count == rank(estimate.basis)
+    """Whether this picture is the whole one: an assay's floor or ceiling also shapes p."""
+    return not estimate.has_extra_parameters or bool(estimate.variance_parameter_count)

@@ -1,14 +1,16 @@
 """Nested models: the test between two fits, and the model with no predictors (chapter 9)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from binomlit.data.coded import Repeated
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.rows import Block, Rows
-from binomlit.estimators import quasi
 from binomlit.estimators.conditional import ConditionalEstimate
+from binomlit.estimators.quasi import binomial_fit, discounted
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import inverse_factor
 from binomlit.inference.contrasts import (
@@ -21,7 +23,7 @@ from binomlit.inference.contrasts import (
 from binomlit.inference.least_squares import depends_on_eta_alone
 from binomlit.inference.significance import Tester
 from binomlit.inference.uncertainty import Uncertainty
-from binomlit.likelihood.binomial import deviances, substitute
+from binomlit.likelihood.binomial import substitute
 
 # A column lies in a design's span if regression leaves less than this share of its size.
 LEFT_OVER = 1e-7
@@ -42,20 +44,18 @@ def compare(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFr
 
 def require_alike(small: Uncertainty, large: Uncertainty) -> None:
     """Refuse fits that differ in more than their terms."""
-    kinds = small.estimate.likelihood_name, large.estimate.likelihood_name
-    if kinds[0] != kinds[1]:
-        raise ValueError(
-            f"The fits maximise different likelihoods ({kinds[0]} and {kinds[1]}), whose values "
-            "cannot be compared. Give both the same strata or random effects."
-        )
-    for setting in ("method", "overdispersion", "weight_kind"):
+    for setting, kinds in {
+        "likelihood_name": "likelihoods",
+        "method": "methods",
+        "overdispersion": "kinds of overdispersion",
+        "weight_kind": "values of weight_kind",
+    }.items():
         a, b = getattr(small.estimate, setting), getattr(large.estimate, setting)
         if a != b:
-            raise ValueError(f"The fits differ in {setting} ({a!r} and {b!r}). Use the same one.")
+            raise ValueError(f"The fits have different {kinds} ({a!r} and {b!r}). Use the same.")
     links, probe = (small.estimate.link, large.estimate.link), np.linspace(-3, 3, 13)
-    is_plain = depends_on_eta_alone(small.estimate)
-    one, other = (link.probability(probe) for link in links)
-    if links[0].name != links[1].name or (is_plain and not np.allclose(one, other, equal_nan=True)):
+    is_alike = np.allclose(links[0].probability(probe), links[1].probability(probe), equal_nan=True)
+    if links[0].name != links[1].name or (depends_on_eta_alone(small.estimate) and not is_alike):
         raise ValueError(
             f"The fits have different links ({links[0].name} and {links[1].name}), so neither is "
             "a special case of the other. Compare their aic."
@@ -84,21 +84,22 @@ def _records(block: Block) -> Floats:
 def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
     """Contrasts and values that confine the larger model's columns to the smaller's, if any do."""
     if isinstance(small, ConditionalEstimate) and isinstance(large, ConditionalEstimate):
-        if not np.array_equal(*(pd.factorize(one.groupings[0].codes)[0] for one in (small, large))):
-            raise ValueError("The fits have different strata, so their likelihoods do not compare.")
         small, large = small.within_strata(), large.within_strata()
-    transform = design_transform(large)
-    regression = Regression(substitute(large.rows, transform))
-    inner, scale = substitute(small.rows, design_transform(small)), regression.lengths
+    transform, kept = design_transform(large), kept_columns(large.basis)
+    inner, outer = (
+        substitute(small.rows, design_transform(small)),
+        substitute(large.rows, transform),
+    )
+    gram = outer.total(lambda block: block.X.gram(block.used.astype(float)))
+    express, scale = partial(_express, outer, inverse_factor(gram)), np.sqrt(gram.diagonal())
     # The smaller model's columns in the larger's terms. The hypothesis is orthogonal to them.
-    units = np.eye(rank(small.basis))
-    pieces = np.split(units, range(COLUMNS_AT_ONCE, len(units), COLUMNS_AT_ONCE))
-    images = np.concatenate([regression.express(_times(inner, some)) for some in pieces]) * scale
+    pieces = np.array_split(np.eye(rank(small.basis)), 1 + rank(small.basis) // COLUMNS_AT_ONCE)
+    images = np.concatenate([express(_times(inner, some)) for some in pieces]) * scale
     on_theta = complement((images / np.abs(images).max(axis=1, keepdims=True)).T) * scale
     offset = small.rows.column(_offset) - large.rows.column(_offset)
-    contrasts, kept = np.zeros((len(on_theta), len(transform))), kept_columns(large.basis)
+    contrasts = np.zeros((len(on_theta), len(transform)))
     contrasts[:, kept] = np.linalg.solve(transform[kept].T, on_theta.T).T
-    return as_reported(large.basis, contrasts), on_theta @ regression.express(offset[None])[0]
+    return as_reported(large.basis, contrasts), on_theta @ express(offset[None])[0]
 
 
 def _times(rows: Rows, coefficients: Floats) -> Floats:
@@ -109,44 +110,35 @@ def _offset(block: Block) -> Floats:
     return block.eta(np.zeros(block.X.shape[1]))[block.used]
 
 
-class Regression:
-    """Least squares on independent columns, over the rows that count."""
-
-    def __init__(self, rows: Rows) -> None:
-        gram = rows.total(lambda block: block.X.gram(block.used.astype(float)))
-        self.rows, self.used = rows, rows.column(lambda block: block.used)
-        self.factor: Any = inverse_factor(gram)
-        self.lengths = np.sqrt(gram.diagonal())
-
-    def express(self, vectors: Floats) -> Floats:
-        """Each vector as a combination of the columns, which it must be."""
-        coefficients = self._solve(vectors)
-        # A second round repairs what the normal equations lose.
-        coefficients += self._solve(vectors - _times(self.rows, coefficients))
-        left = np.abs(vectors - _times(self.rows, coefficients))
-        if (left.max(axis=1) > LEFT_OVER * np.abs(vectors).max(axis=1)).any():
-            raise ValueError(
-                "The fits are not nested: each has a column or an offset that the other cannot "
-                "reproduce. Compare their aic."
-            )
-        return coefficients
-
-    def _solve(self, vectors: Floats) -> Floats:
-        padded = np.zeros((len(vectors), len(self.used)))
-        padded[:, self.used] = vectors
-        sums = self.rows.total(lambda block: block.X.transpose_times(padded[:, block.span]))
-        return sums @ self.factor @ self.factor.T
+def _express(rows: Rows, factor: Any, vectors: Floats) -> Floats:
+    """Each vector as a combination of independent columns, which it must be. RR' is (X'X)⁻¹."""
+    used = rows.column(lambda block: block.used)
+    left, coefficients = np.zeros((len(vectors), len(used))), np.zeros((len(vectors), len(factor)))
+    left[:, used] = vectors
+    for _ in range(2):  # the second round repairs what the normal equations lose
+        sums = rows.total(lambda block: block.X.transpose_times(left[:, block.span]))
+        coefficients += sums @ factor @ factor.T
+        left[:, used] = vectors - _times(rows, coefficients)
+    if (np.abs(left).max(axis=1) > LEFT_OVER * np.abs(vectors).max(axis=1)).any():
+        raise ValueError(
+            "The fits are not nested: each has a column or an offset that the other cannot "
+            "reproduce. Compare their aic."
+        )
+    return coefficients
 
 
 def null_deviance(estimate: Estimate, has_intercept: bool) -> float:
-    """Keeps the offset and the weights. Without an intercept, η is the offset alone."""
-    if estimate.rho is not None:
-        return quasi.null_deviance(estimate, has_intercept)
-    link = estimate.link
-    ones = estimate.rows.derive(
-        lambda block: block._replace(X=Dense(np.ones((block.X.shape[0], 1))))
-    )
+    """Keeps the offset, the weights and any ρ. Without an intercept, η is the offset alone."""
+
+    def intercept_only(block: Block) -> Block:
+        block, one = (
+            block.take(np.flatnonzero(block.used), block.first),
+            Dense(np.ones((1, int(has_intercept)))),
+        )
+        return block._replace(X=Repeated(one, np.zeros(block.X.shape[0], np.intp)))
+
+    rows = estimate.rows.derive(intercept_only)
     if not has_intercept:
-        return float(ones.total(lambda b: deviances(b, link, b.eta(np.zeros(1))).sum()))
-    null = quasi.binomial_fit(ones, link)
-    return float(ones.total(lambda block: null.deviances(block).sum()))
+        return estimate.deviance_on(rows, np.zeros(0))
+    null = binomial_fit(discounted(rows, estimate.rho) if estimate.rho else rows, estimate.link)
+    return estimate.deviance_on(rows, null.beta) if estimate.rho else null.deviance

@@ -8,22 +8,21 @@ import pandas as pd
 from scipy import special
 
 from binomlit.data.design_info import DesignInfo
+from binomlit.data.grouping import Grouping
 from binomlit.data.labels import Labels, labels_of, require_same_rows
-from binomlit.data.matrix import Floats, Indices
+from binomlit.data.matrix import Floats, Mask
 from binomlit.data.records import as_column, checked_counts
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, warn
 from binomlit.estimators.beta_binomial_distribution import correlation, count_quantile
+from binomlit.fitting.estimate import Estimate
+from binomlit.inference.contrasts import as_contrasts, representatives
 from binomlit.inference.profile import profile_table
-from binomlit.inference.uncertainty import Uncertainty
-from binomlit.likelihood.links import OVERSHOOT, curve
+from binomlit.inference.uncertainty import Uncertainty, tail_of
+from binomlit.likelihood.links import OVERSHOOT, Link, curve
 
 # Where Wald limits fail (at infinite η, or on a boundary), this many rows are profiled unasked.
 MOST_PROFILED = 200
-
-
-# The rows, the size of a future group at each, and labels that place them among the caller's.
-Request = tuple[Rows, Floats | None, Labels]
 
 
 def predict(
@@ -36,139 +35,109 @@ def predict(
     offset: Any,
 ) -> pd.DataFrame:
     """Limits for η, passed through the curve. By default they are Wald's, unless those fail."""
-    estimate, target = uncertainty.estimate, uncertainty.quantile(level)
-    rows, counts, data_labels = (
-        _fitted_request(estimate.rows, design_info, trials, offset)
-        if new is None
-        else _new_request(estimate.rows, design_info, new, trials, offset)
-    )
-    eta, se = rows.column(lambda block: np.stack(_eta_and_error(uncertainty, block, new is None)))
-    half_width = uncertainty.quantiles(level, rows) * se
-    ends = eta[:, None] + np.outer(half_width, [-1, 1])
-    chosen = np.arange(len(eta))
-    if method is None and not estimate.on_boundary:
-        chosen = np.flatnonzero(np.isnan(se)) if estimate.separation else chosen[:0]
-    most = len(eta) if method else MOST_PROFILED
-    name = uncertainty.describe("wald")
-    if uncertainty.interval_method(method) == "wald" or not _profile_into(
-        ends, uncertainty, rows, chosen, level, most
+    estimate, link = uncertainty.estimate, uncertainty.estimate.link
+    rows, counts, data_labels, _ = requested_rows(estimate.rows, design_info, new, trials, offset)
+    offsets = rows.column(lambda block: block.eta(np.zeros(block.X.shape[1])))
+    if new is None:
+        eta = rows.column(estimate.eta)
+    else:
+        eta = rows.column(lambda block: estimate.linear(block.X)) + offsets
+        _warn_of_gaps(link, eta, data_labels)
+    se = rows.column(lambda block: uncertainty.errors_from(block.X.row_squares))
+    is_held = estimate.on_boundary & (eta >= link.largest_eta - OVERSHOOT)
+    se[is_held | ~np.isfinite(eta)] = np.nan
+    half_width, target = uncertainty.quantiles(level, rows) * se, uncertainty.quantile(level)
+    ends, name = eta[:, None] + np.outer(half_width, [-1, 1]), uncertainty.describe("wald")
+
+    chosen = np.isnan(se) & bool(estimate.separation) | bool(method or estimate.on_boundary)
+    chosen &= uncertainty.interval_method(method) == "profile"
+    if (
+        not chosen.any()
+        or (limits := _profile_limits(estimate, rows, chosen, target, method)) is None
     ):
         uncertainty.caution()
-    elif len(chosen):
-        elsewhere = f" where η is not finite, else {name}" if len(chosen) < len(eta) else ""
-        name = uncertainty.describe("profile") + elsewhere
-    if new is not None:
-        _warn_of_gaps(uncertainty, eta, data_labels)
-    at = curve(estimate.link, eta)
-    p_ends = np.sort(estimate.link.probability(estimate.link.clip(ends)), axis=1)
-    p_ends[estimate.link.is_outside(eta)] = np.nan
-    columns = {"probability": at.p, "se": np.abs(at.slope) * se}
-    columns |= {"lower": p_ends[:, 0], "upper": p_ends[:, 1], "eta": eta, "eta_se": se}
+    else:
+        ends[chosen] = limits + offsets[chosen, None]
+        name = uncertainty.describe("profile") + f" where η is not finite, else {name}" * (
+            not chosen.all()
+        )
+
+    at, p_ends = curve(link, eta), np.sort(link.probability(link.clip(ends)), axis=1)
+    p_ends[link.is_outside(eta)] = np.nan
+    columns = {
+        "probability": at.p,
+        "se": np.abs(at.slope) * se,
+        "lower": p_ends[:, 0],
+        "upper": p_ends[:, 1],
+        "eta": eta,
+        "eta_se": se,
+    }
     if counts is not None:
         lower, upper = count_limits(uncertainty, counts, eta, half_width / target, p_ends, level)
-        columns |= {"trials": counts, "count": counts * at.p}
-        columns |= {"count_lower": lower, "count_upper": upper}
+        columns |= {
+            "trials": counts,
+            "count": counts * at.p,
+            "count_lower": lower,
+            "count_upper": upper,
+        }
     table = pd.DataFrame({key: data_labels.per_input_row(v, key) for key, v in columns.items()})
     table.attrs["method"] = name
     return table
 
 
-def _fitted_request(fitted: Rows, design_info: DesignInfo, trials: Any, offset: Any) -> Request:
-    if offset is not None or np.ndim(trials):
-        raise ValueError("Without new rows, give no offset, and at most one number of trials.")
-    if trials is None and fitted.total(lambda block: int((block.trials > 1).any())):
-        trials = fitted.column(lambda block: block.trials)
-    data_labels = design_info.data_labels
-    return fitted, _checked_trials(trials, None, fitted.count, data_labels), data_labels
-
-
-def _new_request(
+def requested_rows(
     fitted: Rows, design_info: DesignInfo, new: Any, trials: Any, offset: Any
-) -> Request:
-    given = design_info.encode(new)
-    count = given.X.shape[0]
-    fitted_labels = design_info.data_labels
-    data_labels = replace(
-        given.data_labels, trials=fitted_labels.trials, offset=fitted_labels.offset
+) -> tuple[Rows, Floats | None, Labels, tuple[Grouping, ...]]:
+    """The rows, the size of a future group at each, their place in the input, and their groups."""
+    rows, labels, groupings = fitted, design_info.data_labels, design_info.groupings
+    if new is None:
+        if offset is not None or np.ndim(trials):
+            raise ValueError("Without new rows, give no offset, and at most one number of trials.")
+        if trials is None and any(fitted.each(lambda block: (block.trials > 1).any())):
+            trials = fitted.column(lambda block: block.trials)
+    else:
+        given = design_info.encode(new)
+        labels = replace(given.data_labels, trials=labels.trials, offset=labels.offset)
+        count, groupings = given.X.shape[0], given.groupings
+        offset = given.offset if offset is None else _in_use(offset, labels.offset, labels, count)
+        if offset is None and any(fitted.each(lambda block: block.offset is not None)):
+            column = f"the columns for {labels.offset!r}, or " * (design_info.formula is not None)
+            raise DataError(f"The model has an offset, so new rows need {column}offset=.")
+        trials = given.trials if trials is None else _in_use(trials, labels.trials, labels, count)
+        rows = Rows.split(Block(given.X, np.zeros(count), np.zeros(count), offset))
+    sizes = as_column(1 if trials is None else trials, labels.trials, rows.count, labels)
+    _, sizes = checked_counts(labels, np.zeros(rows.count), sizes, offset)
+    return rows, None if trials is None else sizes, labels, groupings
+
+
+def _in_use(argument: Any, column: str, labels: Labels, count: int) -> Floats:
+    """From one value for each new row, those of the `count` rows that were not dropped."""
+    require_same_rows(labels.labels, labels_of(argument), f"{column!r} and the new rows")
+    return labels.in_use(
+        as_column(argument, column, labels.input_count or count, replace(labels, positions=None))
     )
-    labels, input_count = data_labels.labels, data_labels.input_count or count
 
-    def chosen(argument: Any, column: str, from_table: Floats | None) -> Floats | None:
-        if argument is None:
-            return from_table
-        require_same_rows(labels, labels_of(argument), f"{column!r} and the new rows")
-        values = as_column(argument, column, input_count, replace(data_labels, positions=None))
-        return data_labels.in_use(values)
 
-    offset = chosen(offset, data_labels.offset, given.offset)
-    if offset is None and fitted.total(lambda block: int(block.offset is not None)):
-        column = (
-            "" if design_info.formula is None else f"the columns for {data_labels.offset!r}, or "
+def _profile_limits(
+    estimate: Estimate, rows: Rows, chosen: Mask, target: float, method: str | None
+) -> Floats | None:
+    """Of x'β at the chosen rows. None if too many of them differ, and no method was asked for."""
+    equals = representatives(rows.derive(lambda block: block._replace(offset=None)))
+    different, places = np.unique(equals[chosen], return_inverse=True)
+    if len(different) > MOST_PROFILED and not method:
+        warn(
+            f"More than {MOST_PROFILED} different rows call for profile limits, and have Wald "
+            "limits or nan instead. method='profile' computes them all."
         )
-        raise DataError(f"The model has an offset, so new rows need {column}offset=.")
-    counts = _checked_trials(
-        chosen(trials, data_labels.trials, given.trials), offset, count, data_labels
-    )
-    rows = Rows.split(Block(given.X, np.zeros(count), np.zeros(count), offset))
-    return rows, counts, data_labels
+        return None
+    contrasts = as_contrasts(rows, np.isin(np.arange(rows.count), different))
+    return profile_table(estimate, contrasts, contrasts.tolist(), target)[places, :2]
 
 
-def _checked_trials(trials: Any, offset: Any, count: int, data_labels: Labels) -> Floats | None:
-    sizes = as_column(1 if trials is None else trials, data_labels.trials, count, data_labels)
-    _, sizes = checked_counts(data_labels, np.zeros(count), sizes, offset)
-    return None if trials is None else sizes
-
-
-def _eta_and_error(
-    uncertainty: Uncertainty, block: Block, is_fitted: bool
-) -> tuple[Floats, Floats]:
-    estimate = uncertainty.estimate
-    eta = estimate.eta(block) if is_fitted else estimate.linear(block.X) + _offset(block)
-    is_free = np.isfinite(eta)
-    if estimate.on_boundary:
-        is_free &= estimate.link.room(eta) > OVERSHOOT
-    return eta, np.where(is_free, uncertainty.errors_from(block.X.row_squares), np.nan)
-
-
-def _offset(block: Block) -> Floats:
-    return np.zeros(block.X.shape[0]) if block.offset is None else block.offset
-
-
-def _profile_into(
-    ends: Floats, uncertainty: Uncertainty, rows: Rows, chosen: Indices, level: float, most: int
-) -> bool:
-    """Put in profile limits of η at the chosen rows, unless more than `most` of them differ."""
-
-    def different_rows(block: Block) -> tuple[Floats, Indices]:
-        own = chosen[(chosen >= block.span.start) & (chosen < block.span.stop)] - block.first
-        return np.unique(block.X.take(own).dense(), axis=0, return_inverse=True)
-
-    if not len(chosen):
-        return True
-    parts: list[Floats] = []
-    places = []
-    for part, place in rows.each(different_rows):
-        places.append(place.ravel() + sum(map(len, parts)))
-        parts.append(part)
-        if len(np.unique(np.concatenate(parts), axis=0)) > most:
-            warn(
-                f"More than {most} different rows call for profile limits, and have Wald limits or "
-                "nan instead. method='profile' computes them all, at a few refits for each."
-            )
-            return False
-    contrasts, merged = np.unique(np.concatenate(parts), axis=0, return_inverse=True)
-    table = profile_table(
-        uncertainty.estimate, contrasts, contrasts.tolist(), uncertainty.quantile(level)
-    )
-    offsets = rows.column(_offset)[chosen, None]
-    ends[chosen] = table[merged.ravel()[np.concatenate(places)], :2] + offsets
-    return True
-
-
-def _warn_of_gaps(uncertainty: Uncertainty, eta: Floats, data_labels: Labels) -> None:
+def _warn_of_gaps(link: Link, eta: Floats, data_labels: Labels) -> None:
     causes = {
         "the data do not determine p there (aliasing or separation)": np.isnan(eta),
-        "the log link puts p above 1 there": uncertainty.estimate.link.is_outside(eta),
+        "the log link puts p above 1 there": link.is_outside(eta),
     }
     for cause, affected in causes.items():
         for row in np.flatnonzero(affected)[:1]:
@@ -178,6 +147,7 @@ def _warn_of_gaps(uncertainty: Uncertainty, eta: Floats, data_labels: Labels) ->
             )
 
 
+@np.errstate(all="ignore")
 def count_limits(
     uncertainty: Uncertainty, trials: Floats, eta: Floats, se: Floats, p_ends: Floats, level: float
 ) -> Floats:
@@ -188,31 +158,25 @@ def count_limits(
 
     Implements: future-count-variance (chapter 9).
     """
-    tail = (1 - level) / 2
+    estimate, tail = uncertainty.estimate, tail_of(level)
     widening = uncertainty.quantile(level) / -special.ndtri(tail)  # of Student's t over the normal
-    mean, variance = _moments_of_p(uncertainty, eta, se * widening)
-    with np.errstate(all="ignore"):
-        doubt = np.nan_to_num(variance / (mean * (1 - mean))).clip(0, 1)
+    mean, variance = _moments_of_p(estimate.link, eta, se * widening)
+    doubt = np.nan_to_num(variance / (mean * (1 - mean))).clip(0, 1)
     # An estimated dispersion leaves the count's own variance in doubt too.
     others = np.maximum(trials - 1, 1)
-    inflation = (widening * uncertainty.estimate.wald_scale) ** 2
-    factor = (1 + others * correlation(uncertainty.estimate, trials)) * inflation
+    factor = (1 + others * correlation(estimate, trials)) * (widening * estimate.wald_scale) ** 2
     rho = np.clip((factor - 1) / others, 0, 1)
     rho = rho + (1 - rho) * doubt
-    p = np.where(np.isnan(mean), p_ends.T, mean)
-    known = ~np.isnan(p_ends).any(axis=1)
+    p, known = np.where(np.isnan(mean), p_ends.T, mean), ~np.isnan(p_ends).any(axis=1)
     result = np.full((2, len(eta)), np.nan)
-    for end, chance in enumerate((tail, 1 - tail)):
-        result[end, known] = count_quantile(chance, trials[known], p[end, known], rho[known])
+    result[:, known] = count_quantile([[tail], [1 - tail]], trials[known], p[:, known], rho[known])
     return result
 
 
-def _moments_of_p(uncertainty: Uncertainty, eta: Floats, spread: Floats) -> tuple[Floats, Floats]:
+def _moments_of_p(link: Link, eta: Floats, spread: Floats) -> tuple[Floats, Floats]:
     """The mean and variance of p when η is normal, by Gauss–Hermite quadrature."""
-    link = uncertainty.estimate.link
     nodes, weights = special.roots_hermitenorm(15)
-    centre = link.probability(link.clip(eta))
-    bias, square = np.zeros((2, len(eta)))
+    centre, (bias, square) = link.probability(link.clip(eta)), np.zeros((2, len(eta)))
     for node, weight in zip(nodes, weights / weights.sum()):
         change = link.probability(link.clip(eta + node * spread)) - centre
         bias, square = bias + weight * change, square + weight * change * change

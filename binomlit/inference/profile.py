@@ -7,16 +7,16 @@ numbers without a refit, they are taken from there.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from binomlit.data.matrix import Floats
+from binomlit.data.progress import progress_bar
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.inference.contrasts import in_working_form, is_estimable, values_of
-from binomlit.inference.profile_shortcuts import quick_profiles
+from binomlit.inference.profile_shortcuts import Region, quick_profiles, unsettled
 
 # The secant step that follows a miss this small, in standard errors, leaves none worth a refit.
 SMALL_MISS = 1e-7
@@ -32,74 +32,74 @@ def profile_table(
     contrasts: Floats,
     labels: Any,
     target: float,
-    tested: bool = False,
-    advance: Callable[[int], Any] = int,
+    values: Floats | None = None,
+    is_rough: bool = False,
 ) -> Floats:
-    """For each c'β, its two limits and, if `tested`, the signed root of the test of c'β = 0.
+    """For each c'β, its two limits and, given `values`, the signed root of the test of c'β = value.
 
     At a limit the root of the likelihood-ratio statistic is `target`. An aliased combination gets
-    nan. `advance` is told how many more rows are finished.
+    nan. `is_rough` suits values of zero, where only the p-values will be shown.
 
     Implements: profile-interval (chapter 9).
     """
     table, known = np.full((len(contrasts), 3), np.nan), is_estimable(estimate.basis, contrasts)
-    table[known] = quick_profiles(estimate, contrasts[known], target, tested, advance)
-    unsettled = np.flatnonzero(known & np.isnan(table).any(axis=1))
-    maximum = estimate.relative_loglik if len(unsettled) else np.nan
-    for row in unsettled:
-        profile = Profile(estimate, contrasts[row], maximum)
-        try:
-            table[row, :2] = profile.limit(-1, target), profile.limit(1, target)
-        except FitError as error:
-            table[row, :2] = np.nan
-            warn(f"The profile limits of {labels[row]!r} are nan. {error}")
-        if tested:
-            table[row, 2] = profile.signed_root(0.0, labels[row])
-        advance(1)
+    with progress_bar(known.sum(), True, "Profiling (method='wald' is immediate)") as bar:
+        table[known] = quick_profiles(estimate, contrasts[known], target, is_rough, bar.update)
+        if values is not None and not is_rough:
+            table[:, 2] = np.nan
+        left = [row for row in unsettled(table) if known[row]]
+        maximum, region = (estimate.relative_loglik, Region(estimate)) if left else (np.nan, None)
+        for row in left:
+            profile = Profile(estimate, contrasts[row], maximum, region)
+            for column in np.flatnonzero(np.isnan(table[row])).tolist():
+                try:
+                    table[row, column] = (
+                        profile.signed_root(values[row])
+                        if values is not None and column == 2
+                        else profile.limit(2 * column - 1, target)
+                    )
+                except FitError as error:
+                    what = ("lower profile limit", "upper profile limit", "test")[column]
+                    warn(f"The {what} of {labels[row]!r} is nan. {error}")
+            bar.update(1)
     return table
 
 
 class Profile:
-    """The best fit for each value of an estimable c'β. `maximum` is the best of them all."""
+    """The best fit for each value of an estimable c'β. `maximum` is the best of them all.
 
-    def __init__(self, estimate: Estimate, contrast: Floats, maximum: float) -> None:
+    The `region` around the estimate suggests where a limit lies. It may miss a higher maximum
+    elsewhere, so a refit has the last word.
+    """
+
+    def __init__(
+        self, estimate: Estimate, contrast: Floats, maximum: float, region: Region | None = None
+    ) -> None:
         self.estimate, self.contrast, self.maximum = estimate, contrast, maximum
         self.centre = float(values_of(estimate, contrast[None])[0])
         self.se = float(np.linalg.norm(contrast @ estimate.cov_factor))
-        self.last_refit = estimate.theta
+        self.contours = region and region.contours(contrast)
+        self.start: Floats | None = None  # for the next refit
 
     def distance(self, value: float) -> float:
         """The square root of the likelihood-ratio statistic for c'β = value."""
-        hypothesis = (self.contrast[None], np.array([value]))
-        try:
-            refit = self.estimate.refit(*hypothesis, self._start(value))
-        except FitError:
-            refit = self.estimate.refit(*hypothesis)
-        if refit.theta is not None:
-            self.last_refit = refit.theta
+        start, self.start = self.start, None  # one that leads to a failure is not tried again
+        refit = self.estimate.refit(self.contrast[None], np.array([value]), start)
+        self.start = refit.theta
         return math.sqrt(likelihood_ratio(self.estimate, self.maximum, refit))
 
-    def signed_root(self, value: float, label: Any) -> float:
-        """That distance, with the sign of the estimate less the value; nan if the refit fails."""
-        if math.isnan(self.centre):
-            return 0.0
-        self.last_refit = self.estimate.theta
-        try:
-            return float(np.sign(self.centre - value)) * self.distance(value)
-        except FitError as error:
-            warn(f"The test of {label!r} is nan. {error}")
-            return math.nan
+    def signed_root(self, value: float) -> float:
+        """That distance, with the sign of the estimate less the value."""
+        self.start = None
+        return (
+            0.0 if math.isnan(self.centre) else np.sign(self.centre - value) * self.distance(value)
+        )
 
     def limit(self, side: int, target: float) -> float:
         """Where the distance is `target`, below the estimate (side −1) or above it (+1)."""
-        # With no centre, separating directions of both signs exist, and every value fits alike.
-        if math.isnan(self.centre) or self.centre == side * math.inf:
-            return side * math.inf
-        if not self.contrast.any():
-            return 0.0
-        estimate, self.last_refit = self.estimate, self.estimate.theta
-        if math.isinf(self.centre):
-            return self._finite_limit(side, target)
+        estimate, self.start = self.estimate, None
+        if not math.isfinite(self.centre):
+            return self._one_sided(side, target) if side * self.centre < 0 else side * math.inf
         # A rival maximum that the data do not reject belongs in the interval, with all between.
         maxima = [(self.centre, 0.0)] + [
             (float(self.contrast @ rival.beta), math.sqrt(estimate.statistic(rival.drop)))
@@ -108,45 +108,37 @@ class Profile:
         inside, at_inside = max((m for m in maxima if m[1] < target), key=lambda m: side * m[0])
         # On a boundary the standard error can be zero, and near separation absurdly large.
         unit = _unit(self.contrast @ estimate.basis.transform, estimate.criterion.column_scale)
-        guess = min(self.se, 100 * unit) if self.se > 1e-12 * unit else unit
-        return crossing(self.distance, inside, side * target * guess, target, at_inside)
+        step = side * target * (min(self.se, 100 * unit) if self.se > 1e-12 * unit else unit)
+        if self.contours and inside == self.centre:
+            radius = crossing(lambda r: math.sqrt(estimate.statistic(r * r / 2)), 0.0, 1.0, target)
+            guess = side * radius * self.contours.tangent
+            end = self.contours.furthest_point(guess, side, radius * radius / 2)
+            if end and (end.value - inside) / step > 0:
+                step, self.start = end.value - inside, estimate.theta + end.change
+        return crossing(self.distance, inside, step, target, at_inside)
 
-    def _finite_limit(self, side: int, target: float) -> float:
-        """Move towards an infinite estimate until inside the interval, then search back.
+    def _one_sided(self, side: int, target: float) -> float:
+        """The finite limit of an infinite estimate, sought from zero, inwards or outwards.
 
         Implements: one-sided-profile (chapter 7).
         """
-        inside, step = 0.0, side * _unit(self.contrast, self.estimate.rows.column_scale())
-        for _ in range(60):
-            at_inside = self.distance(inside)
-            if at_inside < target:
-                return crossing(self.distance, inside, step / 2, target, at_inside)
-            inside, step = inside - step, 2 * step
-        raise FitError("The profile does not approach its supremum.")
-
-    def _start(self, value: float) -> Floats:
-        """The last refit's θ, moved to this value along the profile of the quadratic."""
-        start, width = self.last_refit.copy(), self.estimate.basis.transform.shape[1]
-        if self.estimate.separation is None and self.se > 0:
-            gap = value - self.contrast @ self.estimate.basis.transform @ start[:width]
-            start[:width] += gap * self._tangent
-        return start
-
-    @cached_property
-    def _tangent(self) -> Floats:
-        """How θ moves with c'β if the log-likelihood is quadratic: β moves by Vc / c'Vc.
-
-        Implements: profile-of-parabola (chapter 9).
-        """
-        factor = self.estimate.cov_factor
-        tangent = factor @ (self.contrast @ factor) / self.se**2
-        return in_working_form(self.estimate.basis.transform, tangent[:, None])[:, 0]
+        at_zero, unit = self.distance(0.0), _unit(self.contrast, self.estimate.rows.column_scale())
+        way = 1 if at_zero < target else -1
+        end = crossing(
+            lambda value: way * self.distance(value),
+            0,
+            way * side * unit,
+            way * target,
+            way * at_zero,
+        )
+        if end == self.centre:
+            raise FitError("The profile does not approach its supremum.")
+        return end
 
 
-def _unit(contrast: Floats, column_scale: Floats) -> float:
-    """A change in the combination that moves some η by about one."""
-    scale = column_scale[: len(contrast)]
-    return float(np.abs(contrast) @ (1 / np.where(scale > 0, scale, 1.0)))
+def _unit(contrast: Floats, scale: Floats) -> float:
+    """A change in the combination that moves some η by about one, given the columns' scale."""
+    return float(np.abs(contrast) @ (1 / np.where(scale > 0, scale, 1.0))[: len(contrast)])
 
 
 def likelihood_ratio(estimate: Estimate, maximum: float, refit: Refit) -> float:
@@ -195,21 +187,20 @@ def crossing(
     """
     # Places are counted in steps from `inside`. The limit lies between `near` and `far`.
     near, far, place = 0.0, math.inf, 1.0
-    last_place, last_miss = 0.0, at_inside - target
-    failures = 0
+    last_place, last_miss, failures = 0.0, at_inside - target, 0
     for _ in range(MOST_REFITS):
         try:
             miss = distance(inside + place * step) - target
         except FitError:
-            failures += 1
-            if failures > MOST_FAILURES:
+            if (failures := failures + 1) > MOST_FAILURES:
                 raise
             place = (near + place) / 2
             continue
         near, far = (place, far) if miss < 0 else (near, place)
-        secant = math.nan
-        if math.isfinite(miss) and miss != last_miss:
-            secant = place - miss * (place - last_place) / (miss - last_miss)
+        secant, is_stalled = math.nan, abs(miss) > 0.7 * abs(last_miss)
+        if math.isfinite(miss):
+            secant = place - miss * (place - last_place) / (miss - last_miss or math.nan)
+            last_place, last_miss = place, miss
         if abs(miss) < SMALL_MISS and near <= secant <= far:
             return inside + secant * step
         if near > FARTHEST:
@@ -218,18 +209,14 @@ def crossing(
             edge = inside + near * step
             # The commonest edge is η = 0 under the log link, which a refit knows only to rounding.
             return edge if abs(edge) > 1e-9 * abs(step) else 0.0
-        stalled = abs(miss) > 0.7 * abs(last_miss)
-        if math.isfinite(miss):
-            last_place, last_miss = place, miss
-        place = _next_place(near, far, secant, stalled)
+        place = _next_place(near, far, secant, is_stalled)
     raise FitError("The search along the profile did not settle.")
 
 
-def _next_place(near: float, far: float, secant: float, stalled: bool) -> float:
+def _next_place(near: float, far: float, secant: float, is_stalled: bool) -> float:
     if far == math.inf:
-        longest = 4 * near + 1
-        return min(secant, longest) if secant > near else longest
-    if near < secant < far and not stalled:
+        return secant if near < secant < 4 * near + 1 else 4 * near + 1
+    if near < secant < far and not is_stalled:
         return secant
     # A wild standard error can put the first guess many powers of ten too far out.
     return (near + far) / 2 if near else far / 8

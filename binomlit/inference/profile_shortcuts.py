@@ -3,26 +3,30 @@
 A limit is the point furthest along the contrast at a given depth below the maximum, and a test
 needs the best point on a plane. On a quadratic both have a formula, and `Contours` applies it
 afresh until it settles. Two approximations spare it the passes over all the rows: a Taylor `Series`
-for a long table, and one level's own rows (`Levels`) for a large factor. Each bounds its own error,
-and whatever is not settled within the tolerance is left as nan, for a refit.
+for a long table, and one level's own rows (`Levels`) for a large factor. Each bounds its own error.
+What they and the criterion's own `Region` leave, such as the limit of an infinite coefficient, is
+sought among all the rows, and whatever is still not settled is left as nan, for a refit.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from binomlit.data.matrix import Dense, Floats, Indices
-from binomlit.data.rows import Block
+from binomlit.data.rows import Block, Rows
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.log_link import relaxed
 from binomlit.fitting.mle import MLEstimate
+from binomlit.fitting.newton import maximise
+from binomlit.fitting.rank import find_basis
 from binomlit.inference.contrasts import kept_columns, values_of
 from binomlit.likelihood.binomial import Likelihood, Point, block_sums, row_observed
-from binomlit.likelihood.links import Link
+from binomlit.likelihood.links import Link, LinkTerms
 
 # In standard errors: the most that an approximation may have lost.
 TOLERANCE = 1e-5
@@ -33,6 +37,8 @@ LAST_STEP = 3e-3
 FEWEST_ROWS, FEWEST_LEVELS = 10_000, 20
 # How many numbers the series holds at once, and how many `Levels` may copy from the design.
 MOST_HELD, MOST_COPIED = 1 << 18, 50_000_000
+# How far a penalty lets η pass p = 1, and the most trials for which that is within the tolerance.
+SLIGHT, MOST_TRIALS = 1e-11, 1e6
 
 
 def quick_profiles(
@@ -44,69 +50,130 @@ def quick_profiles(
 ) -> Floats:
     """What can be had of `profile_table` without refits. A root too large to matter may be ±inf."""
     table = np.tile([np.nan, np.nan, np.nan if tested else 0.0], (len(contrasts), 1))
-    depth = target * target * estimate.dispersion / 2
-    if not estimate.is_concave(depth):
-        return table
-    centres = values_of(estimate, contrasts)
-    if isinstance(estimate, MLEstimate) and (levels := Levels.of(estimate)):
-        table[np.isnan(centres)] = -np.inf, np.inf, 0.0  # separating directions of both signs
-        for row, contrast, centre, at in zip(table, contrasts, centres, contrasts @ estimate.beta):
-            if not np.isnan(centre) and (contours := levels.contours(contrast, at)):
-                contours.fill(row, estimate, centre, depth)
-            advance(int(not np.isnan(row).any()))
-    left = np.isnan(table).any(axis=1) & np.isfinite(centres) & contrasts.any(axis=1)
-    if estimate.is_at_infinity:
-        # θ is that of the rows that overlap, which is enough while the others can stay separated.
-        left &= ~contrasts[:, estimate.separation.direction != 0].any(axis=1)
-    if left.any():
-        table[left] = _from_all_rows(table[left], estimate, contrasts[left], depth, advance)
+    depth, centres = target * target * estimate.dispersion / 2, values_of(estimate, contrasts)
+    # With no centre, separating directions of both signs exist, and every value fits alike.
+    table[np.isnan(centres)], table[~contrasts.any(axis=1)] = (-np.inf, np.inf, 0.0), 0.0
+
+    def fill(method: Callable[[Floats], Contours | None], rows: Indices) -> None:
+        for row in rows:
+            if contours := method(contrasts[row]):
+                contours.fill(table[row], estimate, centres[row], depth)
+            advance(int(not np.isnan(table[row]).any()))
+
+    if estimate.is_concave(depth):
+        if levels := Levels.of(estimate):
+            fill(lambda c: levels.contours(c, c.dot(levels.beta)), unsettled(table))
+        # θ is that of the rows that overlap, which is enough where c'β is finite.
+        if len(left := np.flatnonzero(np.isnan(table).any(axis=1) & np.isfinite(centres))):
+            region = Region(estimate)
+            table[left] = region.with_series(table[left], contrasts[left], depth)
+            fill(region.contours, left)
+    if len(left := unsettled(table)) and (method := _among_all_rows(estimate)):
+        fill(method, left)
     return table
 
 
-def _from_all_rows(
-    table: Floats,
-    estimate: Estimate,
-    contrasts: Floats,
-    depth: float,
-    advance: Callable[[int], Any],
-) -> Floats:
-    """The table, with its gaps filled by the series or else by contours of the whole criterion."""
-    criterion, theta = estimate.criterion, estimate.theta
-    maximum, directions = criterion.at(theta), contrasts @ estimate.basis.transform
-    if (factor := inverse_factor(maximum.information)) is None:
+def unsettled(table: Floats) -> Indices:
+    return np.flatnonzero(np.isnan(table).any(axis=1))
+
+
+class Region:
+    """An estimate's criterion near its maximum."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.maximum = estimate, estimate.criterion.at(estimate.theta)
+        factor, transform = inverse_factor(self.maximum.information), estimate.basis.transform
+        self.factor = self.maximum.information * np.nan if factor is None else factor
+        # θ may hold more than the coefficients.
+        others = np.zeros((len(transform), len(self.factor) - transform.shape[1]))
+        self.transform = np.hstack([transform, others])
+
+    @np.errstate(invalid="ignore")
+    def tangents(self, directions: Floats) -> Floats:
+        """The change in θ that takes each combination one standard error along its profile.
+
+        If the criterion is quadratic, that is Vc / √(c'Vc).
+
+        Implements: profile-of-parabola (chapter 9).
+        """
+        loadings = directions @ self.factor
+        return loadings @ self.factor.T / np.sqrt(np.vecdot(loadings, loadings))[..., None]
+
+    def contours(self, contrast: Floats) -> "Contours":
+        criterion, theta = self.estimate.criterion, self.estimate.theta
+        direction = contrast @ self.transform
+        return Contours(
+            lambda change: criterion.at(theta + change),
+            self.maximum.value,
+            direction,
+            direction @ theta,
+            self.tangents(direction),
+        )
+
+    def with_series(self, table: Floats, contrasts: Floats, depth: float) -> Floats:
+        """The table with what the `Series` gives, if the criterion is a long table's likelihood."""
+        criterion, theta = self.estimate.criterion, self.estimate.theta
+        if isinstance(criterion, Likelihood) and criterion.row_count >= FEWEST_ROWS:
+            directions = contrasts @ self.transform
+            tangents, scale = self.tangents(directions), math.sqrt(self.estimate.dispersion)
+            series = Series(criterion, theta, self.factor, tangents)
+            series.fill(table, directions @ theta, np.vecdot(directions, tangents), depth, scale)
         return table
-    # The change in θ that takes each combination one standard error along a quadratic's profile.
-    loadings = directions @ factor
-    se, centres = np.linalg.norm(loadings, axis=1), directions @ theta
-    tangents = loadings @ factor.T / se[:, None]
-    if isinstance(criterion, Likelihood) and criterion.row_count >= FEWEST_ROWS:
-        series = Series(criterion, theta, factor, tangents)
-        series.fill(table, centres, se, depth, math.sqrt(estimate.dispersion))
 
-    def at(change: Floats) -> Point:
-        return criterion.at(theta + change)
 
-    for row, direction, centre, tangent in zip(table, directions, centres, tangents):
-        Contours(at, maximum.value, direction, centre, tangent).fill(row, estimate, centre, depth)
-        advance(int(not np.isnan(row).any()))
-    return table
+def _among_all_rows(estimate: Estimate) -> Callable[[Floats], "Contours"] | None:
+    """Contours of a concave likelihood whose rows may be separated, or may reach p = 1."""
+    overlap, link = estimate.criterion, estimate.link
+    if (
+        not (isinstance(overlap, Likelihood) and link.concave)
+        or link.has_floor_or_ceiling
+        or overlap.rows.total(lambda block: block.trials.sum()) > MOST_TRIALS
+    ):
+        return None
+    link = replace(link, terms=partial(_guarded_terms, link))
+    criterion, transform, theta = estimate.whole_criterion()
+    whole = replace(cast(Likelihood, criterion), link=link)
+    if estimate.is_at_infinity:  # take the separated rows to their limits once, for all contrasts
+        theta = maximise(whole, theta, 30).theta
+    # The rows' information will span twenty powers of ten, so the columns must add none to that.
+    basis = find_basis(whole.rows, len(theta)).transform
+    whole, beta, transform = whole.with_columns(basis, theta), transform @ theta, transform @ basis
+    maximum, zero = replace(overlap, link=link).at(estimate.theta).value, np.zeros(basis.shape[1])
+    return lambda c: Contours(
+        whole.at, maximum, c @ transform, c.dot(beta), zero, loose=whole, is_strict=True
+    )
+
+
+def _guarded_terms(link: Link, eta: Floats) -> LinkTerms:
+    """The terms with a stiff penalty beyond p = 1, and a trace of information in every row.
+
+    A Newton step then holds at p = 1 the rows that are just past it, and frees any that pull away.
+    """
+    terms, beyond = relaxed(link).terms(eta), np.maximum(-link.room(eta), 0)
+    trace = SLIGHT / (1 + np.abs(eta))
+    return terms._replace(
+        log_p=terms.log_p - beyond**2 / (2 * SLIGHT),
+        rise=terms.rise - beyond / SLIGHT,
+        bend_p=terms.bend_p + trace + (beyond > 0) / SLIGHT,
+        bend_q=terms.bend_q + trace,
+    )
+
+
+def _overreach(link: Link, change: Floats, move: Floats, block: Block) -> float:
+    """How many times too long a move is, if it is.
+
+    A quadratic holds while no η moves by more than two, or by more where it is far out. A row with
+    a failure must stop short of p = 1, and any other just past it.
+    """
+    eta, shift = block.eta(change), block.X.times(move)
+    room = link.room(eta)
+    ahead = np.where(block.failures > 0, 0.7 * room, np.where(room > 0, room + 1e-13, np.inf))
+    return np.maximum(np.abs(shift) / (2 + np.abs(eta) / 2), shift / ahead).max(initial=1.0)
 
 
 def _allowed_error(root: Any) -> Any:
     """In a test's signed root. It may grow in the far tail, where p has long printed as zero."""
     return TOLERANCE * np.maximum(1, root * root / 4)
-
-
-class Quadratic(NamedTuple):
-    """Stands in for some rows' log-likelihood, in a change δ of the leading coefficients."""
-
-    information: Floats
-    fastest: float  # no row's rate × change in η exceeds this times the root of δ' information δ
-
-    def error(self, change: Floats) -> float:
-        """A bound on the cubic term."""
-        change = change[: len(self.information)]
-        return self.fastest * abs(float(change @ self.information @ change)) ** 1.5 / 6
 
 
 @dataclass(frozen=True)
@@ -118,15 +185,18 @@ class Contours:
     direction: Floats
     origin: float  # the combination is this plus direction'change
     tangent: Floats  # a guess at the change for one standard error; zero if there is none
-    approximations: tuple[Quadratic, ...] = ()
-    design: Floats | None = None  # of rows that may be separated, and need many short steps
+    approximations: tuple["Quadratic", ...] = ()
+    loose: Any = None  # the `Likelihood` of rows that may move far, and need many short steps
+    # With all the rows, steps can shrink slowly, and a short one may only have freed a row from
+    # p = 1. So there must be two, both shorter, and the gain of the last counts as an error.
+    is_strict: bool = False
     # In place of a combination, any smooth function, with that value and gradient at no change.
     # Its second argument asks for the Hessian.
     curved: Callable[[Floats, bool], Point] | None = None
 
     def fill(self, row: Floats, estimate: Estimate, centre: float, depth: float) -> None:
         """Put in the limits and the test that the row lacks. `centre` may be infinite."""
-        if not np.isnan(row).any() or abs(self.maximum) > 1e7 * min(depth, 1):
+        if abs(self.maximum) > 1e7 * min(depth, 1):
             return  # beside so large a value, rounding error would blur the depth
         radius, skew = math.sqrt(2 * depth), 0 * self.tangent
         for column, side in enumerate((-1, 1)):
@@ -134,15 +204,14 @@ class Contours:
             if centre == side * np.inf:
                 row[column] = centre
             elif np.isnan(row[column]) and (end := self.furthest_point(guess + skew, side, depth)):
-                if end.error <= TOLERANCE * radius:
-                    row[column] = end.value
+                row[column] = end.value if end.error <= TOLERANCE * radius else np.nan
                 # Skewness moves both limits the same way, so the first shows where the second is.
                 skew = (end.change - guess) * self.tangent.any()
         start = -self.origin * self.tangent / (self.direction.dot(self.tangent) or 1)
         if np.isnan(row[2]) and (null := self.furthest_point(start)):
             root = math.sqrt(2 * null.depth / estimate.dispersion)
             is_close = null.error <= _allowed_error(root) * root * estimate.dispersion
-            if is_close and estimate.is_concave(null.depth):
+            if is_close and (self.loose or estimate.is_concave(null.depth)):
                 row[2] = math.copysign(root, centre)
 
     @np.errstate(all="ignore")
@@ -154,11 +223,14 @@ class Contours:
 
         Implements: furthest-point (chapter 13).
         """
-        multiplier = 0.0  # Lagrange's, by which the function's curvature joins the criterion's
-        for _ in range(8 if self.design is None else 30):
+        # By Lagrange's multiplier, the function's curvature joins the criterion's.
+        multiplier, negligible = 0.0, 0
+        for _ in range(50 if self.loose else 8):
             here = self.at(change)
             psi = (
-                self.curved(change, bool(multiplier)) if self.curved else self._combination(change)
+                self.curved(change, bool(multiplier))
+                if self.curved
+                else Point(self.origin + self.direction.dot(change), self.direction, 0.0)
             )
             factor = inverse_factor(here.information + multiplier * psi.information)
             if factor is None or not np.isfinite(here.value + psi.value):
@@ -174,17 +246,36 @@ class Contours:
             multiplier = radius / se
             step = newton + outward * multiplier
             move = factor @ step
-            if self.design is not None:  # a quadratic holds while no η moves by more than two
-                move /= np.abs(self.design @ move / 2).max(initial=1.0)
+            if self.loose:
+                move /= max(
+                    self.loose.rows.each(partial(_overreach, self.loose.link, change, move))
+                )
             change = change + move
-            if math.sqrt(step.dot(step)) < LAST_STEP * (min(abs(radius), 1) if side else 1):
-                error = sum(part.error(change) for part in self.approximations)
-                depth = max(least_depth + radius**2 / 2, 0.0)
-                return End(change, psi.value + psi.score.dot(move), depth, error)
+            tolerance = (
+                LAST_STEP * (min(abs(radius), 1) if side else 1) / (30 if self.is_strict else 1)
+            )
+            # Where the function is all but straight, the step and the depth are lost to rounding.
+            is_curved = newton.dot(newton) < 1e6 * (1 + self.maximum - here.value)
+            negligible = (negligible + 1) * (is_curved and math.sqrt(step.dot(step)) < tolerance)
+            if negligible > self.is_strict:
+                return End(
+                    change,
+                    self._within_bounds(psi.value + psi.score.dot(move), change, multiplier),
+                    max(least_depth + radius**2 / 2, 0.0),
+                    sum(part.error(change) for part in self.approximations)
+                    + self.is_strict * step.dot(step),
+                )
         return None
 
-    def _combination(self, change: Floats) -> Point:
-        return Point(self.origin + self.direction.dot(change), self.direction, 0.0)
+    def _within_bounds(self, value: float, change: Floats, multiplier: float) -> float:
+        """The value less what it owes to rows past p = 1, which matters if they alone stop it."""
+
+        def twice_penalty(block: Block) -> float:
+            beyond = np.minimum(self.loose.link.room(block.eta(change)), 0)
+            return block.successes @ beyond**2 / SLIGHT
+
+        excess = self.loose.rows.total(twice_penalty) / multiplier if self.loose else 0.0
+        return value - excess if abs(value - excess) > 1e-4 * abs(excess) else 0.0
 
 
 class End(NamedTuple):
@@ -279,32 +370,31 @@ class Levels:
     """
 
     def __init__(self, estimate: MLEstimate, columns: Indices, codes: Indices, eta: Floats) -> None:
-        self.link, self.columns, self.eta = estimate.link, columns, eta
+        self.link, self.beta, self.columns, self.eta = estimate.link, estimate.beta, columns, eta
         self.shared = np.setdiff1d(kept_columns(estimate.basis), columns)
-        rows, beta = estimate.likelihood.rows, estimate.beta
-        picks = np.eye(len(beta))[self.shared]
+        rows, picks = estimate.likelihood.rows, np.eye(len(self.beta))[self.shared]
         Z, self.triangle = np.linalg.qr(rows.column(lambda block: block.X.times(picks)).T)
-        counts = rows.column(lambda b: np.stack([b.successes, b.failures, b.eta(beta)]))
-        self.rows = Block(Dense(Z), *counts)
+        self.counts = rows.column(lambda b: np.stack([b.successes, b.failures, b.eta(self.beta)]))
         self.members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
 
-        information, _, _, rates = _derivatives(self.rows, self.link, eta)
+        information, _, _, rates = _derivatives(Block(Dense(Z), *self.counts), self.link, eta)
         self.weights, rates = np.where(np.isinf(eta), 0.0, [information, rates])
         totals = np.maximum(np.bincount(codes, self.weights), 1e-300)
-        self.centred, self.reference_weight = Z.copy(), totals[0]
+        self.Z, self.centred, self.reference_weight = Z, Z.copy(), totals[0]
         for column in self.centred.T:
             column -= (np.bincount(codes, self.weights * column) / totals)[codes]
         self.reference, self.within = (
-            _quadratic(values[chosen], self.weights[chosen], rates[chosen])
+            Quadratic(values[chosen], self.weights[chosen], rates[chosen])
             for values, chosen in [(Z, codes == 0), (self.centred, codes > 0)]
         )
 
     @staticmethod
-    def of(estimate: MLEstimate) -> "Levels | None":
+    def of(estimate: Estimate) -> "Levels | None":
         """None unless there is a large factor, and any separated rows make up whole levels."""
-        kept, rows = kept_columns(estimate.basis), estimate.likelihood.rows
-        if len(kept) < FEWEST_LEVELS:
+        kept = kept_columns(estimate.basis)
+        if len(kept) < FEWEST_LEVELS or not isinstance(estimate, MLEstimate):
             return None
+        rows = estimate.likelihood.rows
         # However the design is stored, a factor's columns are adjacent and share no row.
         gram = rows.total(lambda block: block.X.gram(np.ones(block.X.shape[0])))
         columns = max(np.split(kept, 1 + np.flatnonzero(gram[kept[:-1], kept[1:]])), key=len)
@@ -334,13 +424,14 @@ class Levels:
             chosen, rest = own, [self.within, self.reference]
         else:
             chosen, rest = np.append(own, self.members[0]), [self.within]
-        shared, width = len(self.shared), len(direction)
-        X, information = np.zeros((len(chosen), width)), np.zeros((width, width))
+        # The level's own coefficient comes last, and has no part in the quadratic.
         own_part = (self.centred[own].T * self.weights[own]) @ self.centred[own]
-        information[:shared, :shared] = sum(part.information for part in rest) - own_part
-        rows = self.rows.take(chosen)
-        X[:, :shared], X[: len(own), shared:] = rows.X.dense(), 1
-        rows = rows._replace(X=Dense(X))
+        information = np.zeros((len(direction), len(direction)))
+        information[: len(own_part), : len(own_part)] = (
+            sum(one.information for one in rest) - own_part
+        )
+        X = np.column_stack([self.Z[chosen], np.arange(len(chosen)) < len(own)])
+        rows = Block(Dense(X[:, : len(direction)]), *self.counts[:, chosen])
         # Separated rows have neither value nor score at the maximum, where the whole score is zero.
         overlap = rows.take(np.flatnonzero(np.isfinite(self.eta[chosen])))
         maximum = block_sums(overlap, self.link, 0 * direction, "none")
@@ -350,10 +441,20 @@ class Levels:
             others = Point(change.dot(slope - maximum.score) / 2, slope, information)
             return block_sums(rows, self.link, change, "observed") + others
 
-        return Contours(at, maximum.value, direction, origin, 0 * direction, tuple(rest), X)
+        loose = Likelihood(Rows([rows], len(X)), self.link, 0 * direction)
+        return Contours(at, maximum.value, direction, origin, 0 * direction, tuple(rest), loose)
 
 
-def _quadratic(columns: Floats, weights: Floats, rates: Floats) -> Quadratic:
-    information = (columns.T * weights) @ columns
-    variances = np.vecdot(columns @ np.linalg.pinv(information, 1e-12, hermitian=True), columns)
-    return Quadratic(information, math.sqrt((rates**2 * variances).max(initial=0.0)))
+class Quadratic:
+    """Stands in for some rows' log-likelihood, in a change δ of the leading coefficients."""
+
+    def __init__(self, columns: Floats, weights: Floats, rates: Floats) -> None:
+        self.information = (columns.T * weights) @ columns
+        inverse = np.linalg.pinv(self.information, 1e-12, hermitian=True)
+        # No row's rate × change in η exceeds this times the root of δ' information δ.
+        self.fastest = math.sqrt((rates**2 * np.vecdot(columns @ inverse, columns)).max(initial=0))
+
+    def error(self, change: Floats) -> float:
+        """A bound on the cubic term."""
+        change = change[: len(self.information)]
+        return self.fastest * abs(float(change @ self.information @ change)) ** 1.5 / 6

@@ -1,7 +1,5 @@
 """Standard errors from the spread of the scores, by row or by cluster (chapter 9)."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,19 +9,18 @@ import pandas as pd
 from binomlit.data.column import Column, from_pandas
 from binomlit.data.design_info import DesignInfo
 from binomlit.data.labels import Labels, labels_of, require_same_rows
-from binomlit.data.matrix import Dense, Floats, Indices, Rebased
+from binomlit.data.matrix import Floats, Indices, for_products, product
 from binomlit.data.rows import Block, Rows
 from binomlit.data.text import spelling_clash
 from binomlit.errors import DataError, warn
 from binomlit.fitting.estimate import Estimate
+from binomlit.inference.clusters import Clusters, as_matrix, corrected, totals
 from binomlit.inference.contrasts import in_working_form
-from binomlit.inference.least_squares import fit_cov_factor, row_scores, working_weights
-from binomlit.inference.satterthwaite import Clusters, Satterthwaite, factor_of
+from binomlit.inference.least_squares import row_scores, working_weights
+from binomlit.inference.satterthwaite import Satterthwaite, factor_of
 from binomlit.inference.uncertainty import Sandwich, Uncertainty
 
 FEW_CLUSTERS = 10
-# Rows of one cluster with this many entries are reduced to a triangle before they are gathered.
-MANY_ENTRIES = 4096
 
 
 def sandwich(
@@ -34,38 +31,22 @@ def sandwich(
     Implements: sandwich (chapter 9).
     """
     estimate = uncertainty.estimate
-    if small_sample and cluster is None:  # in a cluster, repeats and a weight are the same
-        estimate.require_weight_kind("robust()")
-    _require_residuals(uncertainty)
-    weights = working_weights(estimate)
-    weights[estimate.active_set] = 0.0
-    bread = fit_cov_factor(estimate, weights)
-    codes, count = (
-        (None, None) if cluster is None else _cluster_codes(estimate, design_info, cluster)
-    )
-    batches: Any = None
-    if not bread.size:
-        filling = np.zeros((0, 0))
-    elif codes is None:
-        filling, batches = _by_row(estimate, bread, weights, small_sample)
+    _require_residuals(uncertainty, needs_weight_kind=small_sample and cluster is None)
+    bread = estimate.cov_factor / np.sqrt(estimate.dispersion)
+    if cluster is None:
+        count, (filling, batches) = None, _by_row(estimate, bread, small_sample)
     else:
-        filling, batches = _by_cluster(estimate, bread, weights, codes, small_sample)
-    if count and not small_sample and count < max(FEW_CLUSTERS, estimate.parameter_count + 1):
-        warn(
-            f"There are only {count} clusters for {estimate.parameter_count} coefficients, so "
-            "without the small-sample correction the robust errors are likely to be too small."
-        )
-    unmeasured, df = bread[:, :0], None
-    if small_sample and batches is not None:
-        df = Satterthwaite(bread, batches)
-        if batches.total(lambda c: np.count_nonzero(~c.has_residual)):
-            unmeasured = bread @ factor_of(batches.total(lambda c: c.gram(~c.has_residual)))
-    result = Sandwich(
-        bread @ factor_of(filling), bread, unmeasured[:, unmeasured.any(axis=0)], count, df
-    )
-    lost = result.is_lost & np.isfinite(estimate.coef)
-    if lost.any():
-        names = np.array(design_info.names)[lost]
+        codes, count = _cluster_codes(estimate, design_info, cluster)
+        filling, batches = _by_cluster(estimate, for_products(bread), codes, small_sample)
+        if not small_sample and count < max(FEW_CLUSTERS, estimate.parameter_count + 1):
+            warn(
+                f"There are only {count} clusters for {estimate.parameter_count} coefficients, so "
+                "without the small-sample correction the robust errors are likely to be too small."
+            )
+    df = Satterthwaite(bread, batches) if small_sample else None
+    unmeasured = df.unmeasured() if df else bread[:, :0]
+    result = Sandwich(for_products(bread) @ factor_of(filling), bread, unmeasured, count, df)
+    if len(names := np.array(design_info.names)[result.is_lost & np.isfinite(estimate.coef)]):
         warn(
             f"The robust standard error is nan for {', '.join(names[:8])}"
             f"{f' and {len(names) - 8:,} more' * (len(names) > 8)}: rows or clusters that decide "
@@ -74,8 +55,10 @@ def sandwich(
     return result
 
 
-def _require_residuals(uncertainty: Uncertainty) -> None:
+def _require_residuals(uncertainty: Uncertainty, needs_weight_kind: bool) -> None:
     estimate = uncertainty.estimate
+    if needs_weight_kind:  # in a cluster, repeats and a weight are the same
+        estimate.require_weight_kind("robust()")
     if estimate.has_extra_parameters:
         raise ValueError(
             "robust() replaces a model for the variance, and is for fits with no parameter "
@@ -94,9 +77,7 @@ def _require_residuals(uncertainty: Uncertainty) -> None:
         )
 
 
-def _by_row(
-    estimate: Estimate, bread: Floats, weights: Floats, small_sample: bool
-) -> tuple[Floats, Rows]:
+def _by_row(estimate: Estimate, bread: Floats, small_sample: bool) -> tuple[Floats, Rows]:
     """The filling when each observation is a cluster of its own, and those clusters.
 
     A row's weighted score is squared. A frequency weight counts observations, so it is divided out
@@ -104,11 +85,12 @@ def _by_row(
 
     Implements: leverage-correction, two-kinds-of-weight (chapter 9).
     """
-    transform = estimate.basis.transform
-    cov_factor = in_working_form(transform, bread)
+    transform, weights = estimate.basis.transform, working_weights(estimate)
+    cov_factor = for_products(in_working_form(transform, bread))
 
     def clusters(block: Block) -> Any:
-        X, copies = Rebased(block.X, transform), np.maximum(estimate.repeats(block), 1)
+        X = block.X if estimate.basis.is_plain else product(block.X, transform)
+        copies = np.maximum(estimate.repeats(block), 1)
         weight = (weights[block.span] / copies)[:, None]
         leverage = weight * block.X.row_squares(bread)[:, None]
         moments = np.ones(len(copies)), _kurtosis(estimate, block)
@@ -123,25 +105,22 @@ def _by_row(
 
 
 def _by_cluster(
-    estimate: Estimate, bread: Floats, weights: Floats, codes: Indices, small_sample: bool
-) -> tuple[Floats, Rows | None]:
+    estimate: Estimate, bread: Any, codes: Indices, small_sample: bool
+) -> tuple[Floats, Rows]:
     """The filling, with each cluster's score times (I − Z_g'Z_g)^−½ or else √(G/(G − 1)).
 
     Implements: leverage-correction (chapter 9).
     """
-    scores = _cluster_scores(estimate, bread, codes)
+    rows, count = estimate.rows, codes.max() + 1
+    by_row = rows.column(partial(row_scores, estimate))
+    scores = rows.total(lambda b: totals(codes[b.span], by_row[b.span], count) @ b.X.entries())
+    scores = scores @ bread
     if not small_sample:
-        return scores.T @ scores * len(scores) / (len(scores) - 1), None
-    batches, moments = [], _cluster_moments(estimate, weights, codes)
-    for chosen, clusters in _rotated(estimate.rows, bread, weights, codes, moments):
-        Z = clusters.X.dense().reshape(*clusters.scale.shape, -1)
-        # This is (1/√(1 − h) − 1) / h, in a form that holds at h = 0.
-        factor = np.sqrt(clusters.inflation)
-        excess = np.where(clusters.has_residual, factor**2 / (1 + factor), -1.0)
-        along = np.einsum("grk,gk->gr", Z, scores[chosen])
-        scores[chosen] += np.einsum("grk,gr->gk", Z, excess * along)
-        batches.append(clusters)
-    return scores.T @ scores, Rows(batches, len(scores))
+        return as_matrix(scores).gram(np.full(count, count / (count - 1))), Rows([], count)
+    weights = working_weights(estimate)
+    moments = _cluster_moments(estimate, weights, by_row, codes)
+    scores, batches = corrected(scores, rows, bread, weights, codes, moments)
+    return as_matrix(scores).gram(np.ones(count)), Rows(batches, count)
 
 
 @np.errstate(all="ignore")
@@ -155,16 +134,16 @@ def _kurtosis(estimate: Estimate, block: Block) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _cluster_moments(estimate: Estimate, weights: Floats, codes: Indices) -> Floats:
+def _cluster_moments(estimate: Estimate, weights: Floats, scores: Floats, codes: Indices) -> Floats:
     """Each cluster's design effect 1 + (trials − 1) ρ, and the excess kurtosis of its score."""
 
     def of_block(block: Block) -> Floats:
-        is_live, repeats = weights[block.span] > 0, estimate.repeats(block)
+        repeats = estimate.repeats(block)
         # A weight that counts no repeats is in the working weight once, and in the variance twice.
         variance = block.weigh(weights[block.span]) / repeats
         cumulant = _kurtosis(estimate, block) * variance**2 / repeats
-        columns = [variance, cumulant, row_scores(estimate, block), block.trials * repeats]
-        return np.where(is_live, columns, 0.0)
+        columns = [variance, cumulant, scores[block.span], block.trials * repeats]
+        return np.where(weights[block.span] > 0, columns, 0.0)
 
     variance, cumulant, score, trials = (
         np.bincount(codes, v) for v in estimate.rows.column(of_block)
@@ -172,62 +151,6 @@ def _cluster_moments(estimate: Estimate, weights: Floats, codes: Indices) -> Flo
     rho = (score**2 / variance - 1)[trials > 0].sum() / (trials - 1)[trials > 0].sum()
     effects = 1 + (trials - 1) * np.clip(np.nan_to_num(rho), 0, 1)
     return np.stack([effects, np.nan_to_num(cumulant / variance**2)])
-
-
-def _cluster_scores(estimate: Estimate, bread: Floats, codes: Indices) -> Floats:
-    def sums_by_cluster(block: Block) -> tuple[Indices, Floats]:
-        present, places = np.unique(codes[block.span], return_inverse=True)
-        scores, sums = row_scores(estimate, block), np.empty((bread.shape[1], len(present)))
-        for first in range(0, len(sums), 64):
-            for j, column in enumerate(block.X.times(bread[:, first : first + 64].T), first):
-                sums[j] = np.bincount(places, column * scores, len(present))
-        return present, sums
-
-    totals = np.zeros((codes.max() + 1, bread.shape[1]))
-    for present, sums in estimate.rows.each(sums_by_cluster):
-        totals[present] += sums.T
-    return totals
-
-
-def _rotated(
-    rows: Rows, bread: Floats, weights: Floats, codes: Indices, moments: Floats
-) -> Iterator[tuple[Indices, Clusters]]:
-    """The clusters and their codes, given the variance and kurtosis of each as `moments`."""
-    parts = rows.each(partial(_reduced, bread, weights, codes))
-    Z, owners = map(np.concatenate, zip(*parts))
-    sizes, order = np.bincount(owners), np.argsort(owners, kind="stable")
-    starts, width = np.cumsum(sizes) - sizes, bread.shape[1]
-    by_size = defaultdict(list)
-    for size in np.unique(sizes[sizes > 0]):
-        chosen = np.flatnonzero(sizes == size)
-        stack = Z[order[starts[chosen, None] + np.arange(size)]]
-        stack = np.linalg.qr(stack, mode="r") if size > width else stack
-        by_size[min(size, width)].append((chosen, stack))
-    for alike in by_size.values():
-        chosen, stack = map(np.concatenate, zip(*alike))
-        leverage, axes = np.linalg.eigh(stack @ stack.mT)
-        X, ones = Dense((axes.mT @ stack).reshape(-1, width)), np.ones(leverage.shape)
-        yield chosen, Clusters(X, np.eye(width), ones, leverage, ones[:, 0], *moments[:, chosen])
-
-
-def _reduced(
-    bread: Floats, weights: Floats, codes: Indices, block: Block
-) -> tuple[Floats, Indices]:
-    """Rows with the same Z_g'Z_g as the block's own, and their clusters."""
-    scale, codes = np.sqrt(weights[block.span]), codes[block.span]
-    order = np.flatnonzero(scale)
-    order = order[np.argsort(codes[order], kind="stable")]
-    sizes = np.bincount(codes[order])
-    ends, is_large = np.cumsum(sizes), sizes * len(bread) >= MANY_ENTRIES
-    small = order[~is_large[codes[order]]]
-    parts, owners = [(block.X.take(small).times(bread.T) * scale[small]).T], [codes[small]]
-    for code in np.flatnonzero(is_large):
-        own = order[ends[code] - sizes[code] : ends[code]]
-        X = block.X.take(own).dense()
-        present = np.flatnonzero(X.any(axis=0))  # few, beside a factor of many levels
-        parts.append(np.linalg.qr(X[:, present] * scale[own, None], mode="r") @ bread[present])
-        owners.append(np.full(len(parts[-1]), code))
-    return np.concatenate(parts), np.concatenate(owners)
 
 
 def _cluster_codes(

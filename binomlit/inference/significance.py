@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.linalg import qr, solve_triangular
 
 from binomlit.data.design_info import Term
-from binomlit.data.matrix import Floats
+from binomlit.data.matrix import Floats, for_products
+from binomlit.data.progress import progress_bar
 from binomlit.errors import FitError, warn
 from binomlit.estimators.conditional import ConditionalEstimate
 from binomlit.estimators.quasi import binomial_fit, discounted
@@ -24,6 +26,7 @@ from binomlit.inference.contrasts import (
 )
 from binomlit.inference.least_squares import row_scores, weighted_cov_factor, working_weights
 from binomlit.inference.profile import likelihood_ratio
+from binomlit.inference.satterthwaite import factor_of
 from binomlit.inference.uncertainty import COLLAPSED, MOST_UNMEASURED, Uncertainty
 from binomlit.likelihood.binomial import Likelihood, substitute
 
@@ -40,11 +43,13 @@ def anova(
     """
     tester, outcomes = Tester(uncertainty, test), []
     lost_with = partial(_lost_with, uncertainty.estimate, uncertainty.estimate.rows.column_scale())
-    for term in tested:
-        above = [j for other in terms if term.factors < other.factors for j in other.columns]
-        outcomes.append(
-            tester.run(lost_with(term.columns + above), 0.0, term.label, lost_with(above))
-        )
+    with progress_bar(len(tested), True, "Testing terms") as bar:
+        for term in tested:
+            above = [j for other in terms if term.factors < other.factors for j in other.columns]
+            outcomes.append(
+                tester.run(lost_with(term.columns + above), 0.0, term.label, lost_with(above))
+            )
+            bar.update(1)
     return tester.table(outcomes, pd.Index([term.label for term in tested], name="term"))
 
 
@@ -72,8 +77,6 @@ def joint_test(
     uncertainty: Uncertainty, contrasts: Floats, values: Floats, labels: list[Any], test: str | None
 ) -> pd.DataFrame:
     """The test of contrasts @ β = values, without any rows that the others imply."""
-    from scipy.linalg import qr
-
     tester, basis = Tester(uncertainty, test), uncertainty.estimate.basis
     contrasts = as_reported(basis, contrasts)
     for label, contrast in zip(labels, contrasts):
@@ -130,9 +133,8 @@ class Tester:
     def table(self, outcomes: list[tuple[Any, ...]], labels: Any) -> pd.DataFrame:
         columns = COLUMNS[:3] if self.uncertainty.satterthwaite is None else COLUMNS
         table = pd.DataFrame([dict(zip(columns, one)) for one in outcomes], labels, columns, float)
-        table = table.astype({"df": int})
         table.attrs["test"] = self.test
-        return table
+        return table.astype({"df": int})
 
     def _likelihood_ratio(self, contrasts: Floats, values: Floats, given: Any = None) -> float:
         refit = self.estimate.refit(contrasts, values)
@@ -166,18 +168,19 @@ class Tester:
         if not np.isfinite(gaps).all():
             raise FitError("An infinite estimate has no Wald test; the likelihood ratio has one.")
         # In units of the model's own errors, a direction that a sandwich lacks is plain to see.
-        triangle = np.linalg.qr((contrasts @ self.estimate.cov_factor).T).R
+        weights = for_products(contrasts)
+        triangle = np.linalg.qr((weights @ self.estimate.cov_factor).T).R
         if len(triangle) < len(gaps) or not triangle.diagonal().all():
             raise FitError("The boundary leaves it with no standard error.")
-        spread = np.linalg.solve(triangle.T, contrasts @ self.uncertainty.cov_factor)
-        directions, lengths, _ = np.linalg.svd(spread, full_matrices=False)
-        if np.count_nonzero(lengths > COLLAPSED) < len(gaps):
+        whitening = solve_triangular(triangle, np.eye(len(gaps))).T
+        spread = whitening @ (weights @ self.uncertainty.cov_factor)
+        factor = factor_of(spread @ spread.T, COLLAPSED**2)
+        sandwich = self.uncertainty.sandwich
+        unmeasured = whitening @ (weights @ sandwich.unmeasured) if sandwich else spread[:, :0]
+        lost = np.linalg.svdvals(unmeasured).max(initial=0.0) ** 2 * self.estimate.dispersion
+        if factor.shape[1] < len(gaps) or lost > MOST_UNMEASURED:
             raise FitError(TOO_FEW)
-        if (sandwich := self.uncertainty.sandwich) is not None and sandwich.unmeasured.size:
-            unmeasured = np.linalg.solve(triangle.T, contrasts @ sandwich.unmeasured)
-            if np.linalg.norm(unmeasured, 2) ** 2 * self.estimate.dispersion > MOST_UNMEASURED:
-                raise FitError(TOO_FEW)
-        return float(np.square(np.linalg.solve(triangle.T, gaps) @ directions / lengths).sum())
+        return float(np.square(np.linalg.solve(factor, whitening @ gaps)).sum())
 
 
 def _hotelling(wald: float, df: int, wishart_df: float) -> tuple[int, float, float, float]:

@@ -1,6 +1,6 @@
 """A fit's covariance, its reference distribution, and which methods suit it (chapter 9)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from binomlit.data.matrix import Floats, Mask
+from binomlit.data.matrix import Floats, Mask, for_products
 from binomlit.data.rows import Rows
 from binomlit.errors import warn
 from binomlit.fitting.estimate import Estimate
@@ -56,9 +56,8 @@ class Sandwich(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.satterthwaite is None:
-            return "CR1" if self.clusters else "HC0"
-        return "CR2" if self.clusters else "HC2"
+        plain, corrected = ("CR1", "CR2") if self.clusters else ("HC0", "HC2")
+        return corrected if self.satterthwaite else plain
 
 
 @dataclass(frozen=True)
@@ -93,18 +92,12 @@ class Uncertainty:
 
     def errors(self, gradients: Floats) -> Floats:
         """Standard errors of the combinations of β in the rows."""
-        from scipy.sparse import csr_array
-
-        weights = csr_array(gradients)  # a row often picks out one coefficient of thousands
-
-        def variances(factor: Floats) -> Floats:
-            return np.square(weights @ factor).sum(axis=1)
-
-        errors = self.errors_from(variances)
+        weights = for_products(gradients)  # a row often picks out one coefficient of thousands
+        errors = self.errors_from(lambda factor: np.square(weights @ factor).sum(axis=1))
         if self.estimate.on_boundary:
             # What the boundary fixes has no standard error, rather than one of zero.
             noise = np.abs(gradients) @ self.estimate.negligible_errors()
-            errors[np.sqrt(variances(self.estimate.cov_factor)) <= noise] = np.nan
+            errors[np.linalg.norm(weights @ self.estimate.cov_factor, axis=1) <= noise] = np.nan
         return errors
 
     def errors_from(self, variances: Variances) -> Floats:
@@ -133,23 +126,20 @@ class Uncertainty:
         return self._choose("test", test, ("f", "lrt", "rao", "wald"))
 
     def _choose(self, argument: str, asked: str | None, known: tuple[str, ...]) -> str:
-        suited = [name for name in known if self._objection(name) is None]
-        if asked is None:
-            return suited[0]
-        if asked not in known:
+        objections = {name: self.estimate.objection(name) for name in known}
+        # Sampling weights bring a sandwich with them, and are the deeper reason.
+        if self.sandwich is not None and self.estimate.weight_kind != "sampling":
+            robust = "it rests on the likelihood, and would ignore the robust errors"
+            objections |= {name: robust for name in known if name != "wald"}
+        suited = [name for name in known if not objections[name]]
+        if asked not in (*known, None):
             raise ValueError(f"{argument} must be one of {known}, or None; got {asked!r}.")
-        if asked not in suited:
+        if asked and objections[asked]:
             raise ValueError(
-                f"{argument}={asked!r} does not suit this fit: {self._objection(asked)}. "
+                f"{argument}={asked!r} does not suit this fit: {objections[asked]}. "
                 f"Use {' or '.join(map(repr, suited))}."
             )
-        return asked
-
-    def _objection(self, name: str) -> str | None:
-        # Sampling weights bring a sandwich with them, and are the deeper reason.
-        if name != "wald" and self.sandwich is not None and self.estimate.weight_kind != "sampling":
-            return "it rests on the likelihood, and would ignore the robust errors"
-        return self.estimate.objection(name)
+        return asked or suited[0]
 
     def named(self, table: Any, method: str) -> Any:
         """The table of limits, with their method described in `attrs`."""
@@ -164,15 +154,17 @@ class Uncertainty:
             return f"{name}, from {self.sandwich.name} errors{df}"
         return name if self.df is None else f"{name}, with t on {self.df:,.10g} df"
 
-    def notes(self) -> list[str]:
+    def notes(self) -> Iterator[str]:
         """What a summary should say of robust errors and of weights."""
-        notes = [WEIGHT_NOTES[self.estimate.weight_kind]] if self.estimate.weight_kind else []
+        if self.estimate.weight_kind:
+            yield WEIGHT_NOTES[self.estimate.weight_kind]
         if (sandwich := self.sandwich) is not None:
             units = f"{sandwich.clusters:,} clusters" if sandwich.clusters else "independent rows"
             is_few = sandwich.satterthwaite is None and 0 < (sandwich.clusters or 0) < 30
-            caution = " With so few, they tend to be too small." * is_few
-            notes.append(f"Robust standard errors ({sandwich.name}), from {units}.{caution}")
-        return notes
+            yield (
+                f"Robust standard errors ({sandwich.name}), from {units}."
+                + " With so few, they tend to be too small." * is_few
+            )
 
     def caution(self) -> None:
         """Warn where results built on standard errors would look ordinary, and are not."""

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import binomlit as bl
 from binomlit.inference.profile import crossing
+from binomlit.inference.profile_shortcuts import Contours
 from tests.inference.conftest import quietly
 
 Z = stats.norm.ppf(0.975)
@@ -46,10 +47,10 @@ def test_crossing_retreats_from_a_failed_refit_but_never_guesses():
 
 def test_a_limit_takes_a_few_refits(births, monkeypatch):
     fit, calls = bl.glm("low ~ age + lwt + race + smoke", births), []
-    monkeypatch.setattr(type(fit._estimate), "is_concave", lambda *_: False)
+    monkeypatch.setattr(Contours, "fill", lambda *_: None)
     refit = type(fit._estimate).refit
     monkeypatch.setattr(type(fit._estimate), "refit", lambda *a: calls.append(1) or refit(*a))
-    assert fit.confint().size * 4 >= len(calls) > 0
+    assert fit.confint().size * 2 >= len(calls) > 0
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import binomlit as bl
 from binomlit.inference.contrasts import as_reported
@@ -25,7 +26,7 @@ def settled_as_by_refits(fit, columns):
     table = quick_profiles(estimate, contrasts, 1.96, tested=True)
     for contrast, (lower, upper, root) in zip(contrasts, table):
         profile = Profile(estimate, contrast, estimate.relative_loglik)
-        unit = profile.se if np.isfinite(profile.centre) else 1.0
+        unit = profile.se if np.isfinite(profile.centre) and profile.se > 1e-9 else 1.0
         if not np.isnan([lower, upper]).any():
             searched = [profile.limit(side, 1.96) for side in (-1, 1)]
             assert_allclose([lower, upper], searched, rtol=0, atol=TOLERANCE * unit)
@@ -108,3 +109,37 @@ def test_a_summary_takes_few_passes_over_the_rows(make, monkeypatch):
     monkeypatch.setattr(Likelihood, "at", lambda *a: passes.append(1) or at(*a))
     assert fit.summary().table[["lower", "upper", "p_value"]].notna().all(axis=None)
     assert 0 < len(passes) <= 20
+
+
+def awkward_fit(seed, link, kind):
+    rng = np.random.default_rng(seed)
+    x, u, g = rng.normal(size=60), rng.normal(size=60), rng.integers(4, size=60)
+    p = {
+        "an empty level": 0.4 * (g != seed % 4),
+        "a full level": np.where(g == seed % 4, 1, 0.3),
+        "a step": 1.0 * (x + u / 3 > 0),
+        "a steep rise": np.minimum(np.exp(x - 0.7), 1),
+    }[kind]
+    table = {"x": x, "u": 1000 + u, "g": pd.Categorical(g), "y": rng.binomial(1, p)}
+    return quietly("y ~ x + u + g", table | {"o": rng.random(60) / 5}, offset="o", link=link)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 99),
+    st.sampled_from(LINKS),
+    st.sampled_from(["an empty level", "a full level", "a step", "a steep rise"]),
+)
+def test_separated_and_boundary_fits_need_few_refits(seed, link, kind):
+    assert settled_as_by_refits(awkward_fit(seed, link, kind), range(6)) > 0.8
+
+
+@pytest.mark.parametrize(("link", "kind"), [("probit", "a step"), ("log", "a steep rise")])
+def test_their_predictions_need_none(link, kind, monkeypatch):
+    fit = awkward_fit(1, link, kind)
+    estimate, rows = fit._estimate, fit._estimate.rows.blocks[0].take(np.arange(8))
+    profiles = [Profile(estimate, x, estimate.relative_loglik) for x in rows.X.dense()]
+    ends = [[one.limit(side, stats.norm.ppf(0.975)) for side in (-1, 1)] for one in profiles]
+    want = fit.link.probability(fit.link.clip(ends + rows.offset[:, None]))
+    monkeypatch.delattr(Profile, "distance")
+    assert_allclose(fit.predict()[["lower", "upper"]][:8], want, rtol=1e-7)

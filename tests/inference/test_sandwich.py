@@ -13,7 +13,7 @@ from scipy import stats
 
 import binomlit as bl
 from binomlit.data.matrix import Dense
-from binomlit.inference import sandwich, satterthwaite
+from binomlit.inference import clusters, sandwich, satterthwaite
 from tests.inference.conftest import quietly
 
 
@@ -156,7 +156,7 @@ def test_blocks_and_pieces_change_nothing(monkeypatch, is_clustered):
 
     whole, chunked = answers(X), answers(da.from_array(X, (100, 3)))
     monkeypatch.setattr(Dense, "block_rows", 50)
-    monkeypatch.setattr(sandwich, "MANY_ENTRIES", 15)
+    monkeypatch.setattr(clusters, "MOST_ENTRIES", 15)
     monkeypatch.setattr(satterthwaite, "_ENTRIES_AT_ONCE", 1)
     for got, want in zip(answers(X) + chunked, 2 * whole):
         assert_allclose(got, want, rtol=1e-7)
@@ -233,3 +233,55 @@ def test_a_sandwich_under_separation_is_that_of_the_other_rows(separated):
     assert_allclose(separated.robust().se.drop("NV"), rest.robust().se)
     assert_allclose(separated.robust().confint().drop("NV"), rest.robust().confint())
     assert np.isnan(separated.robust().se["NV"])
+
+
+def with_many_levels(seed, rows=1200, levels=210):
+    rng = np.random.default_rng(seed)
+    g, x = np.arange(rows) % levels, rng.normal(size=rows)
+    y = rng.binomial(20, rng.beta(8, 12, rows)) * (g > 0)
+    return pd.DataFrame({"g": pd.Categorical((g + 5) % levels), "x": x, "y": y, "m": 20})
+
+
+@pytest.mark.filterwarnings("ignore::binomlit.FitWarning")
+@pytest.mark.parametrize("cluster", ["rows", "levels", "sets of levels", "crossed"])
+def test_a_sparse_sandwich_is_the_dense_one(monkeypatch, cluster):
+    table = with_many_levels(0)
+    codes = table.g.cat.codes
+    crossed = np.random.default_rng(1).integers(150, size=len(table))
+    labels = {"levels": codes, "sets of levels": codes // 3, "crossed": crossed}.get(cluster)
+
+    def answers():
+        fit = bl.glm("y ~ g + x", table, trials="m")
+        plain = fit.robust(labels, small_sample=False)
+        return plain.cov, fit.robust(labels).contrast(["x", "g[T.1]", "g[T.5]"])
+
+    sparse = answers()
+    for module in (sandwich, clusters, satterthwaite):
+        monkeypatch.setattr(module, "for_products", np.asarray)
+    for got, want in zip(sparse, answers()):
+        assert_allclose(got, want, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::binomlit.FitWarning")
+@pytest.mark.parametrize(("formula", "least"), [("y ~ x + rare", 0.998), ("y ~ g + x", 0.8)])
+def test_a_series_gives_the_errors_that_rotation_does(monkeypatch, formula, least):
+    table = with_many_levels(2, rows=4000)
+    cluster = np.random.default_rng(3).integers(500, size=len(table))
+    fit = bl.glm(formula, table.assign(rare=cluster < 6), trials="m")
+    terms, excess, calls = fit.coef.index[-4:].tolist(), clusters._series, []
+    monkeypatch.setattr(clusters, "_series", lambda h: calls.append(h) or excess(h))
+    got = fit.robust(cluster).contrast(terms)
+    assert calls
+    monkeypatch.setattr(clusters, "FEW_ROWS", 4000)
+    want = fit.robust(cluster).contrast(terms)
+    assert_allclose(got.se, want.se, rtol=1e-8)
+    assert (least * want.df < got.df).all() and (got.df < 1.002 * want.df).all()
+
+
+@pytest.mark.filterwarnings("ignore::binomlit.FitWarning")
+@pytest.mark.parametrize("count", [20, 5000])
+def test_complete_separation_leaves_no_robust_error(count):
+    x = np.arange(count) - 6.5
+    fit = bl.Model(np.c_[x**0, x], x > 0).fit()
+    for cluster in (None, np.arange(count) % 5):
+        assert fit.robust(cluster).confint().isna().all(axis=None)

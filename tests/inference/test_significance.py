@@ -97,5 +97,5 @@ def test_conditional_fits_are_compared_within_their_own_strata():
     assert_allclose(large.compare(small).statistic, 2 * (large.loglik - small.loglik))
     with pytest.raises(ValueError, match="different likelihoods"):
         large.compare(pooled)
-    with pytest.raises(ValueError, match="different strata"):
+    with pytest.raises(ValueError, match="groups that the other lacks"):
         large.compare(others)
