@@ -1,12 +1,14 @@
-"""Which estimator answers which request, and what the user is warned of (chapters 5, 8, 11)."""
+"""Which estimator answers which request, and what the user is warned of (chapters 5, 8, 11, 16)."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from binomlit.data.grouping import Grouping
-from binomlit.data.rows import Rows
+from binomlit.data.rows import Block, Rows
 from binomlit.errors import AliasWarning, DataError, SeparationWarning, warn
 from binomlit.estimators.beta_binomial import beta_binomial
 from binomlit.estimators.bias_reduction import mean_bias, median_bias
@@ -31,6 +33,8 @@ OVERDISPERSION_ESTIMATORS: dict[str, Callable[..., Estimate]] = {
 }
 METHODS, OVERDISPERSIONS = tuple(ESTIMATORS), (None, *OVERDISPERSION_ESTIMATORS)
 MOST_NAMED = 12
+# With fewer trials to a level than this, the other coefficients are over a tenth too large.
+FEWEST_TRIALS = 11
 
 
 def estimate(
@@ -73,7 +77,7 @@ def estimate(
     if is_stratified:
         from binomlit.estimators.conditional import conditional
 
-        fitted = conditional(rows, likelihood, groupings[0], names)
+        fitted = conditional(rows, likelihood, groupings[0], names, weight_kind)
     elif groupings:
         from binomlit.estimators.mixed import mixed
 
@@ -86,13 +90,12 @@ def estimate(
         fitted = allow_overdispersion(fitted, overdispersion)
     if not fitted.is_bias_reduced:
         _warn_of_maximum(fitted, names)
-    if len(names) > 5:  # or else no factor has many levels
-        from binomlit.estimators.small_levels import small_levels
-
-        if bias := small_levels(fitted, names):
-            warn(bias)
-    if fitted.basis.aliased:
-        dropped = ", ".join(repr(names[j]) for j in fitted.basis.aliased)
+    if bias := small_levels(fitted, names):
+        warn(bias)
+    explained = getattr(fitted, "constant", ())  # within strata, which have their own warning
+    if dropped := ", ".join(
+        repr(names[j]) for j in fitted.basis.aliased if names[j] not in explained
+    ):
         warn(
             f"Dropped {dropped}: each is zero or a combination of earlier columns, "
             "so its coefficient is nan.",
@@ -136,6 +139,42 @@ def _warn_of_maximum(fitted: Estimate, names: Sequence[str]) -> None:
         )
 
 
+def small_levels(estimate: Estimate, names: Sequence[str]) -> str | None:
+    """What to tell the user, if the widest factor has too few trials to a level.
+
+    With n trials in L levels that are not fitted perfectly, maximum likelihood inflates the other
+    coefficients by about n/(n − L), however rare the events. For a moderate effect that is under
+    half a standard error while n > L²/2. The adjusted scores of chapter 8 remove nearly all of it.
+
+    Implements: small-strata-bias (chapter 16).
+    """
+    is_ample = estimate.rows.count > FEWEST_TRIALS * len(names) and not estimate.is_at_infinity
+    if is_ample or len(names) < 6 or estimate.is_bias_reduced or estimate.groupings:
+        return None
+    terms = np.array([re.sub(r"\[.*?\]", "", name) for name in names])
+    ((factor, _),) = Counter(terms.tolist()).most_common(1)
+    others = np.count_nonzero(np.isfinite(estimate.coef) & ~np.isin(terms, [factor, "Intercept"]))
+
+    def trials_in_play(block: Block) -> float:
+        """nan if the columns are not a factor's, but a spline's, say."""
+        is_coded = not (
+            block.X.times(np.cumsum(terms == factor) * (terms == factor) * 1.0) % 1
+        ).any()
+        trials = estimate.repeats(block) * block.trials
+        return trials[np.isfinite(estimate.eta(block))].sum() if is_coded else np.nan
+
+    levels, trials = estimate.cov_factor.shape[1] - others, estimate.rows.total(trials_in_play)
+    if not (others and levels < trials < levels * min(FEWEST_TRIALS, levels / 2)):
+        return None
+    variable = re.sub(r"C\((\w+)[^:]*", r"\1", factor).replace(":", ", ")
+    return (
+        f"{factor!r} has only {trials / levels:.2g} trials to a level, so the other coefficients "
+        f"are biased away from zero, by about {levels / (trials - levels):.0%}, and their limits "
+        f"and p-values mislead. Put strata({variable}) in its "
+        "place, under the logit link, to condition its levels out."
+    )
+
+
 def _separation(fitted: Estimate, names: Sequence[str]) -> str:
     kind, direction, rows = fitted.separation
     fates = {1.0: "tends to +inf", -1.0: "tends to -inf"}
@@ -149,7 +188,7 @@ def _separation(fitted: Estimate, names: Sequence[str]) -> str:
         f"{kind.capitalize()} separation: {_rows(len(rows))} fitted perfectly, so no finite "
         f"maximum exists: {', '.join(terms)}. {fitted.separation_advice}"
         + " For the exact limits of one proportion, use binomlit.proportion."
-        * (len(names) == 1)
+        * (len(names) == 1 and not fitted.groupings)
     )
 
 

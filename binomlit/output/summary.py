@@ -8,7 +8,7 @@ import pandas as pd
 
 from binomlit.data.design_info import DesignInfo
 from binomlit.diagnostics.goodness import spread_to_report
-from binomlit.estimators.small_levels import small_levels
+from binomlit.estimators.methods import small_levels
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.output.formats import Summary, number

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import binomlit as bl
-from binomlit.estimators.small_levels import small_levels
+from binomlit.estimators.methods import small_levels
 from tests.cases import table_of
 from tests.estimators.conditional_oracle import CASES, is_informative, moments, outcomes, tables
 from tests.inference.conftest import quietly
@@ -194,7 +194,8 @@ def test_strata_with_no_information_are_counted():
 def test_a_term_that_is_constant_within_strata_is_reported():
     with pytest.warns(bl.AliasWarning) as caught:
         fit = bl.glm("case ~ age * induced + strata(set)", INFERT)
-    assert "Constant within every stratum that has both outcomes: age." in str(caught[0].message)
+    (only,) = caught
+    assert "Constant within every stratum that has both outcomes: age." in str(only.message)
     assert "Constant within" in str(fit.summary())
     assert fit.coef.isna().tolist() == [True, False, False]
     assert quietly("case ~ age + strata(set)", INFERT).summary().table.coef.isna().all()
@@ -248,12 +249,28 @@ def test_a_weight_of_zero_leaves_a_row_out():
     [
         ({"link": "probit"}, "not sufficient for its intercept"),
         ({"weights": "age"}, "repeat the whole stratum"),
-        ({"weights": "age", "weight_kind": "frequency"}, "repeat the whole stratum"),
     ],
 )
 def test_what_does_not_suit_is_refused_with_the_reason(options, message):
     with pytest.raises(ValueError, match=message):
         bl.glm(MATCHED, INFERT, **options)
+
+
+@seeded
+@given(tables(), st.randoms())
+def test_frequency_weights_repeat_a_row_within_its_stratum(table, random):
+    table["w"] = [random.randrange(4) for _ in table.index]
+    repeated = table.loc[table.index.repeat(table.w)]
+    assume(len(repeated) and is_informative(repeated))
+    formula, options = "y ~ a + b + strata(s)", {"trials": "m", "offset": "o"}
+    fit = quietly(formula, table, weights="w", weight_kind="frequency", **options)
+    same = quietly(formula, repeated, **options)
+    for name in ("coef", "se", "loglik", "deviance", "aic", "rows_used"):
+        np.testing.assert_allclose(getattr(fit, name), getattr(same, name), 1e-7, 1e-8)
+    np.testing.assert_allclose(fit.confint(), same.confint(), 1e-5, 1e-5)
+    np.testing.assert_allclose(fit.drop1("rao").statistic, same.drop1("rao").statistic, 1e-6, 1e-8)
+    if "a" not in fit.aliased:
+        np.testing.assert_allclose(fit.exact("a"), same.exact("a"), 1e-7, 1e-8)
 
 
 def test_strata_that_all_have_one_outcome_are_refused():
