@@ -809,7 +809,7 @@ class Fit:
     def _leverages(self) -> Floats:
         from binomlit.diagnostics.influence import leverages
 
-        return leverages(self._needing("independence", "Leverage").estimate)
+        return leverages(self._needing("independence", "leverage").estimate)
 
     @property
     def leverage(self) -> Any:
@@ -835,9 +835,8 @@ class Fit:
         """
         from binomlit.diagnostics.influence import cooks_distances
 
-        values = cooks_distances(
-            self._checked, self.residuals("pearson"), np.asarray(self.leverage)
-        )
+        estimate = self._needing("independence", "cooks_distance").estimate
+        values = cooks_distances(estimate, self.residuals("pearson"), np.asarray(self.leverage))
         return values if isinstance(values, np.ndarray) else values.rename("cooks_distance")
 
     def goodness_of_fit(self) -> "pd.DataFrame":
@@ -908,7 +907,13 @@ class Fit:
         from binomlit.output.diagnostic_plots import plot_diagnostics
 
         data_labels = self._design_info.data_labels
-        return plot_diagnostics(self._checked, data_labels, self._leverages, seed, ax)
+        return plot_diagnostics(
+            self._needing("independence", "plot_diagnostics").estimate,
+            data_labels,
+            self._leverages,
+            seed,
+            ax,
+        )
 
 
 class Separation(NamedTuple):

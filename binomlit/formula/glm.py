@@ -60,9 +60,9 @@ def glm(
     weights : str, optional
         A column whose values multiply each row's log-likelihood.
     weight_kind : {None, "frequency", "sampling"}
-        What the weights mean (chapter 9). Frequency weights count repeats of each row. Sampling
-        weights give robust errors, whatever their scale. With None, a call that depends on the
-        meaning of whole-number weights asks for it.
+        What the weights mean (chapter 9). Frequency weights count repeats of each row, within its
+        group if it has one. Sampling weights give robust errors, whatever their scale. With None, a
+        call that depends on the meaning of whole-number weights asks for it.
     method : {"ml", "firth", "mean_bias", "median_bias"}
         Maximum likelihood; the same with Jeffreys' penalty, which is Firth's bias reduction under
         the logit link only; or mean or median bias reduction under any (chapter 8).
