@@ -143,7 +143,7 @@ def describe_fault(data_labels: Labels, *record: Any) -> tuple[str, str]:
 
 def check_weights(rows: Rows, kind: str | None, data_labels: Labels) -> None:
     """Refuse an unknown kind, and frequencies that are not whole numbers."""
-    if one_of((None, "frequency", "sampling"), kind, "weight_kind") == "frequency":
+    if kind is not None and one_of(("frequency", "sampling"), kind, "weight_kind") == "frequency":
         weights = rows.column(lambda block: block.weigh(np.ones(block.X.shape[0])))
         for row in np.flatnonzero(weights % 1)[:1]:
             raise data_labels.error(

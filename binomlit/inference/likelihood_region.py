@@ -20,7 +20,7 @@ from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import maximise
 from binomlit.inference.contrasts import in_working_form
 from binomlit.inference.profile import crossing
-from binomlit.inference.profile_shortcuts import Contours
+from binomlit.inference.profile_shortcuts import Contours, Region
 from binomlit.inference.risks import Quantity
 from binomlit.likelihood.binomial import Point
 
@@ -64,20 +64,15 @@ class LikelihoodRegion:
         return row
 
     @cached_property
-    def _maximum(self) -> Point:
-        return self.estimate.criterion.at(self.estimate.theta)
+    def _region(self) -> Region:
+        return Region(self.estimate)
 
     def _contours(self, quantity: Quantity, fitted: Point) -> Contours:
-        estimate, transform = self.estimate, self.estimate.basis.transform
-        psi, direction = quantity.function(estimate.link, transform), fitted.score @ transform
-        tangent = ascent_step(self._maximum.information, direction)
-        return Contours(
-            lambda change: estimate.criterion.at(estimate.theta + change),
-            self._maximum.value,
-            direction,
-            fitted.value,
-            tangent / np.sqrt(direction @ tangent),
-            curved=lambda change, wanted: psi(estimate.theta + change, wanted),
+        psi = quantity.function(self.estimate.link, self._region.transform)
+        return replace(
+            self._region.contours(fitted.score),
+            origin=fitted.value,
+            curved=lambda change, wanted: psi(self.estimate.theta + change, wanted),
         )
 
     def _searches(self, quantity: Quantity) -> list["Search"]:

@@ -125,11 +125,13 @@ class ChapterRun:
         with suppress(ValueError, OSError):  # not every system has this limit
             resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
 
+        from binomlit import book
         from binomlit.book import figures
 
         tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a child would leak
         gc.freeze()  # or each child would copy every page that the collector looks at
-        figures.show_figure = lambda drawing: None  # a third of the time, and no check reads it
+        # Drawing is a third of the time, and no check reads it.
+        book.show_figure = figures.show_figure = lambda drawing: None
 
     def _switch(self, numbers: tuple[int, ...]) -> int | None:
         """The number of the error that is switched on in this process, if any."""
