@@ -113,7 +113,7 @@ class Estimate:
         a p for each row, or "independence" of the rows.
         """
         if question == "independence" and self.groupings:
-            return "it is built on a likelihood of independent rows, and this model ties those of a group"
+            return "it needs a likelihood of independent rows, and this one ties those of a group"
         if question in ("profile", "f", "lrt", "rao") and self.weight_kind == "sampling":
             return "it rests on the likelihood, and sampling weights give none"
         if question == "f" and self.t_df is None:
