@@ -1,4 +1,4 @@
-"""An objective under a hypothesis: linear constraints on its parameters (chapter 9)."""
+"""Linear constraints: the equations of a hypothesis (chapter 9), and inequalities (chapter 7)."""
 
 from dataclasses import replace
 
@@ -57,3 +57,22 @@ class Restricted:
     def as_offset(self, likelihood: Likelihood) -> Likelihood:
         """A likelihood in θ as a model of its own in the free parameters, with an offset."""
         return likelihood.with_columns(self.directions, self.origin)
+
+
+def least_distance(normals: Floats, bounds: Floats) -> tuple[Floats, Floats]:
+    """The shortest u with normals @ u ≥ bounds, and a weight for each row: zero unless it binds.
+
+    Some bound is positive. By Lawson and Hanson's duality, u is the residual of a least-squares
+    problem in weights that are not negative. If nothing is left of that, there is no u: it is nan.
+    """
+    unit, aim = bounds.max(), np.append(np.zeros(normals.shape[1]), 1.0)
+    weights, residual = nonnegative_fit(np.vstack([normals.T, bounds / unit]), aim)
+    return weights @ normals * (unit / residual**2 if residual > 1e-13 else np.nan), weights
+
+
+def nonnegative_fit(columns: Floats, aim: Floats) -> tuple[Floats, float]:
+    """Least squares with no negative weight, and its residual's length: nan if it breaks down."""
+    try:
+        return scipy.optimize.nnls(columns, aim, maxiter=10 * columns.shape[1])
+    except (RuntimeError, ValueError):  # it went round in circles, or a number had overflowed
+        return np.zeros(columns.shape[1]), np.nan

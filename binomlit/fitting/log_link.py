@@ -19,8 +19,8 @@ import numpy as np
 from binomlit.data.matrix import Floats, Indices
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, NoMaximumError
+from binomlit.fitting.constrained import least_distance
 from binomlit.fitting.information import ascent_factor, conditioned_factor
-from binomlit.fitting.least_distance import largest_distinct, least_distance
 from binomlit.fitting.newton import (
     LAST_STEP,
     Confinement,
@@ -30,7 +30,7 @@ from binomlit.fitting.newton import (
     maximise,
 )
 from binomlit.fitting.rank import find_basis
-from binomlit.fitting.separation.sides import TIE, keep, uneven
+from binomlit.fitting.separation.sides import TIE, keep, largest_distinct, uneven
 from binomlit.fitting.start import StartingPoint
 from binomlit.likelihood.binomial import Likelihood, deviances, sums_of_terms
 from binomlit.likelihood.links import Link, LinkTerms, log_terms
@@ -114,8 +114,8 @@ class Constrained(Likelihood):
             eta = np.where(block.used, snap(block, block.eta(theta), tolerance), -1.0)
             sums = sums_of_terms(block, freeze_active(link.terms(eta), tolerance), "expected")
             is_active = np.atleast_2d(eta == 0)
-            keys = 2 * len(scale) + block.X.times(uneven(len(scale)) / scale)
-            rows = largest_distinct(keys * (uneven(len(is_active)) @ is_active), len(keys))
+            keys = block.X.times(uneven(len(scale)) / scale)
+            rows = largest_distinct(uneven(len(is_active)) @ is_active, keys, len(keys))
             normals = (eta == 0)[..., rows, None] * block.X.take(rows).dense() / scale
             return sums.information, (eta == 0).any(axis=-1), normals
 
@@ -237,7 +237,7 @@ def _nearest(
         if not (excess > 0).any():
             return []
         chosen = (
-            largest_distinct(np.fmax.reduce(excess), 200 + width)
+            largest_distinct(np.fmax.reduce(excess), block.X.times(uneven(width)), 200 + width)
             if count > FEW_ROWS
             else slice(None)
         )

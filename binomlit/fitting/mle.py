@@ -15,7 +15,7 @@ from binomlit.fitting import log_link
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Criterion, Estimate, Refit
 from binomlit.fitting.information import ascent_step, conditioned_factor
-from binomlit.fitting.multistart import local_maxima, maximise_from, rivals_of, same_place, thinned
+from binomlit.fitting.multistart import local_maxima, maximise_from, rivals_of, same_place
 from binomlit.fitting.newton import (
     FEW_ITERATIONS,
     Maximum,
@@ -26,7 +26,7 @@ from binomlit.fitting.newton import (
 )
 from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.cone import Cone
-from binomlit.fitting.separation.decision import LONG, NARROW, describe, find_cone
+from binomlit.fitting.separation.decision import describe, find_cone
 from binomlit.fitting.separation.sides import keep
 from binomlit.fitting.start import StartingPoint, find_start, least_squares_start, reconditioning
 from binomlit.fitting.step_functions import best_step
@@ -48,7 +48,7 @@ def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maxim
     start = find_start(likelihood)
     # Take Newton steps. A last one that is negligible proves that the maximum exists.
     run_newton = log_link.certified_maximum if link.is_constrained else certified_maximum
-    maximum = None if _seems_separated(start, scale) else run_newton(start, scale)
+    maximum = run_newton(start, scale)
     if maximum and link.concave and not link.has_floor_or_ceiling:
         return maximum
 
@@ -60,15 +60,6 @@ def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maxim
     if link.has_one_maximum:
         return _reconditioned_maximum(_or_zero(start))
     return _highest_local_maximum(start, maximum)
-
-
-def _seems_separated(start: StartingPoint, scale: Floats) -> bool:
-    """Whether a sample of a long, narrow table has no certified maximum, to spare vain passes."""
-    whole = start.likelihood
-    if whole.rows.count <= LONG or len(start.start) > NARROW or not whole.link.has_one_maximum:
-        return False
-    sample = thinned(whole)
-    return sample is not whole and not certified_maximum(start._replace(likelihood=sample), scale)
 
 
 def _limit_under_separation(likelihood: Likelihood, basis: Basis, cone: Cone) -> Maximum:

@@ -133,3 +133,9 @@ def test_a_stack_of_resamples_gives_the_single_fits():
         want = single.cov_factor @ single.cov_factor.T
         np.testing.assert_allclose(factor @ factor.T, want, atol=1e-11)
         assert on_boundary[i] == single.on_boundary
+
+
+def test_many_levels_with_equal_counts_all_reach_the_boundary():
+    level = np.repeat(np.arange(150), 3)
+    found = estimate_of(bl.Model(np.eye(150)[level], np.where(level < 140, 2, 1), 2, link="log"))
+    np.testing.assert_allclose(found.coef, np.log(np.repeat([1, 0.5], [140, 10])), atol=1e-12)

@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 import binomlit as bl
 from binomlit.data.matrix import Dense
 from binomlit.fitting.separation import decision
+from binomlit.fitting.separation.cone import Search
 from binomlit.fitting.separation.decision import find_separation
 from binomlit.fitting.start import find_start
 from binomlit.likelihood.links import BUILT_IN
@@ -59,12 +60,12 @@ def test_random_designs_agree_with_a_rational_decision(first):
     assert 150 < separated < 300
 
 
-@pytest.mark.parametrize("route", ["floating point", "whole numbers", "many directions"])
+@pytest.mark.parametrize("route", ["floating point", "whole numbers", "signs in whole numbers"])
 def test_each_route_gives_the_signs_of_new_rows(route, monkeypatch):
     if route == "whole numbers":
         monkeypatch.setattr(decision, "proposals", lambda *args, **options: ())
-    if route == "many directions":
-        monkeypatch.setattr("binomlit.fitting.separation.cone.MOST_STEPS", 8)
+    if route == "signs in whole numbers":
+        monkeypatch.setattr(Search, "settle", lambda *args: np.zeros((2, len(args[-1])), bool))
     for seed in range(2150, 2400):
         made = problem(seed, ("logit",))
         model = made.model(sparse.csr_array if seed % 3 == 0 else np.asarray)
@@ -177,10 +178,26 @@ def test_wide_signs_agree_with_linear_programs_and_need_no_exact_arithmetic(shap
     assert 0 < np.isnan(direction).sum() < 45
 
 
-def test_gradient_descent_alone_settles_a_wide_dense_design(monkeypatch):
+@pytest.mark.parametrize("seed", range(4))
+def test_sparse_signs_are_those_of_whole_numbers(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    level, x = np.repeat(np.arange(24), 4), rng.integers(-4, 5, (96, 1 + seed % 2))
+    X = np.column_stack([np.ones(96), x, np.eye(24)[level, 1:]])
+    eta = X @ rng.integers(-2, 3, X.shape[1])
+    y = np.where(level % 7 == seed, rng.random(96) < 0.5, eta + rng.random(96) > 0.5)
+    new = Dense(np.vstack([np.eye(X.shape[1]), X[::16] + np.eye(X.shape[1])[1] / 2]))
+    with monkeypatch.context() as patch:
+        patch.delattr("binomlit.fitting.separation.exact.Simplex.against")
+        cone = estimate_of(bl.Model(X, y)).cone
+        quick = cone.signs(new)
+    monkeypatch.setattr(Search, "settle", lambda *args: np.zeros((2, len(args[-1])), bool))
+    np.testing.assert_array_equal(quick, cone.signs(new))
+
+
+def test_floating_point_alone_settles_a_wide_dense_design(monkeypatch):
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(100, 70)), rng.random(100) < 0.5
-    monkeypatch.delattr("binomlit.fitting.separation.cone.Vertex.descend")
+    monkeypatch.delattr("binomlit.fitting.separation.exact.Simplex.against")
     direction = estimate_of(bl.Model(X, y)).separation.direction
     assert np.isnan(direction).all()
     for aim in np.eye(70)[0], -np.eye(70)[0]:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from binomlit.data.matrix import Dense, Floats, Indices, Mask, Rebased
 from binomlit.data.rows import Block, Rows
@@ -20,7 +20,7 @@ from binomlit.fitting.newton import maximise
 from binomlit.fitting.rank import Basis, find_basis
 from binomlit.fitting.separation.cone import Cone, Subspace
 from binomlit.fitting.separation.exact import ExactPlane, Simplex, rounded
-from binomlit.fitting.separation.sides import TIE, Plane, keep, side, sided, uneven
+from binomlit.fitting.separation.sides import TIE, Plane, keep, side, sided, uneven, worst_rows
 from binomlit.likelihood.binomial import Likelihood, Point
 from binomlit.likelihood.links import Link
 
@@ -87,16 +87,13 @@ def proposals(rows: Rows, transform: Floats, rounds: int) -> Iterator[tuple[Floa
 def _from_nearest_rows(rows: Rows, transform: Floats) -> Iterator[tuple[Floats, Floats]]:
     """A plane that separates completely, fitted to the rows that earlier planes served worst."""
 
-    def worst(beta: Floats, block: Block) -> Floats:
-        order = np.arange(block.X.shape[0])
-        if len(order) > 200:
-            order = np.argpartition(side(block) * block.X.times(beta), 200)[:200]
-        return side(block)[order, None] * block.X.take(order).dense()
+    def pull(beta: Floats, block: Block) -> Floats:
+        return side(block) * np.maximum(0.5 - side(block) * block.X.times(beta), 0)
 
     # Each row is turned round if it is a failure, so that all of them count as successes.
     theta, few = np.zeros(transform.shape[1]), np.zeros((0, transform.shape[1]))
     for _ in range(20):
-        new = np.vstack(list(rows.each(partial(worst, transform @ theta)))) @ transform
+        new = worst_rows(rows, partial(pull, transform @ theta), 400) @ transform
         if (new @ theta > 0).all():
             yield transform @ theta, transform @ theta
             return
@@ -151,11 +148,10 @@ def _cone_if_separates(
 ) -> Cone | None:
     """The cone, if the direction leaves the separated rows on their own sides by a wide margin."""
     interior = direction[span.free]
-    plane = span.plane(interior)
-    wide = plane._replace(slack=(10 + len(direction)) * plane.slack)
+    wide = span.plane(interior, 10 + len(direction))
     if separated.total(lambda block: np.count_nonzero(side(block) * wide.margins(block.X) <= 0)):
         return None
-    return Cone(rows, columns, span, interior, plane)
+    return Cone(rows, columns, span, interior, span.plane(interior))
 
 
 def _proved_null_space(rows: Rows, beta: Floats) -> Subspace | None:
@@ -171,7 +167,9 @@ def _proved_null_space(rows: Rows, beta: Floats) -> Subspace | None:
 
     def multipliers(block: Block) -> Floats:
         eta = block.X.times(beta)
-        return block.successes * expit(-eta) - block.failures * expit(eta)
+        return block.successes * scipy.special.expit(-eta) - block.failures * scipy.special.expit(
+            eta
+        )
 
     def weights(block: Block) -> Floats:
         return np.where(side(block) == 0, 1.0, multipliers(block) ** 2)

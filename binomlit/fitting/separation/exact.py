@@ -13,7 +13,7 @@ import numpy as np
 from binomlit.data.matrix import Floats, Indices, Matrix
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError
-from binomlit.fitting.separation.sides import in_pieces
+from binomlit.fitting.separation.sides import in_pieces, worst_rows
 
 Whole = Any  # an array of Python's integers, which never overflow
 
@@ -146,19 +146,14 @@ class Simplex:
             return int(broken)
         plane = ExactPlane(direction)
 
-        def worst(block: Block) -> list[tuple[float, Floats]]:
+        def pull(block: Block) -> Floats:
             margins = plane.margins(block.X)
-            wrong = np.abs(margins) * np.where(margins < 0, block.successes, block.failures)
-            if not wrong.any():
-                return []
-            i = np.array([wrong.argmax()])
-            return [(wrong.max(), -np.sign(margins[i]) * block.X.take(i).dense()[0])]
+            return -margins * np.where(margins < 0, block.successes, block.failures)
 
-        candidates = self.rows.total(worst)
-        if not candidates:
-            return None
-        self.pool = np.vstack([self.pool, whole(max(candidates, key=lambda pair: pair[0])[1])])
-        return len(self.pool) - 1
+        for row in worst_rows(self.rows, pull, 1):
+            self.pool = np.vstack([self.pool, whole(row)])
+            return len(self.pool) - 1
+        return None
 
     def _undecided(self, inside: Whole) -> Whole | None:
         """A constraint that `inside` does not make strict, though some edge moves it."""
@@ -167,14 +162,11 @@ class Simplex:
         mixture = np.array([draw(128) for _ in self.edges], dtype=object) @ self.edges
         strict, moved = ExactPlane(inside), ExactPlane(mixture)
 
-        def first(block: Block) -> list[Floats]:
-            rows = np.flatnonzero((strict.margins(block.X) == 0) & (moved.margins(block.X) != 0))
-            return [
-                (2 * block.successes[i] - 1) * block.X.take(i).dense()[0] for i in rows[:1, None]
-            ]
+        def pull(block: Block) -> Floats:
+            is_open = (strict.margins(block.X) == 0) & (moved.margins(block.X) != 0)
+            return is_open * (2 * block.successes - 1)
 
-        candidates = self.rows.total(first)
-        return whole(candidates[0]) if candidates else None
+        return next(map(whole, worst_rows(self.rows, pull, 1)), None)
 
 
 def _eliminate(edges: Whole, j: int, along: Whole) -> None:

@@ -1,6 +1,6 @@
 """The side of a dividing plane on which each row must lie, and where it does (chapter 7)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +40,34 @@ def keep(block: Block, chosen: Mask) -> Block:
     return block.take(np.flatnonzero(chosen), block.first)
 
 
-def in_pieces(X: Matrix, rows: Indices) -> Iterator[tuple[Indices, Floats]]:
+def in_pieces(X: Matrix, rows: Indices, most: int = 1 << 19) -> Iterator[tuple[Indices, Floats]]:
     """Some rows' positions and entries, a few megabytes at a time."""
-    size = max((1 << 19) // max(X.shape[1], 1), 1)
+    size = min((1 << 19) // max(X.shape[1], 1) + 1, most)
     for first in range(0, len(rows), size):
         piece = rows[first : first + size]
         yield piece, X.take(piece).dense()
+
+
+def largest_distinct(values: Floats, keys: Floats, most: int) -> Indices:
+    """The places of the largest values above zero. Equal values with equal keys count once."""
+    places = np.flatnonzero(values > 0)
+    return places[np.unique(values[places] + 1j * keys[places], return_index=True)[1][-most:]]
+
+
+def worst_rows(rows: Rows, pull: Callable[[Block], Floats], most: int) -> Floats:
+    """The different rows whose η most needs to move, each turned round if it must go down.
+
+    `pull` gives that need for each row, with its sign: zero where there is none.
+    """
+
+    def of_block(block: Block) -> tuple[Floats, Floats, Floats]:
+        pulls, keys = pull(block), block.X.times(uneven(block.X.shape[1]))
+        chosen = largest_distinct(np.abs(pulls), keys, most)
+        turned = np.sign(pulls[chosen, None]) * block.X.take(chosen).dense()
+        return np.abs(pulls[chosen]), keys[chosen], turned
+
+    sizes, keys, entries = map(np.concatenate, zip(*rows.each(of_block)))
+    return entries[largest_distinct(sizes, keys, most)]
 
 
 class Plane(NamedTuple):
