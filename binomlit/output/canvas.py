@@ -1,7 +1,6 @@
 """What the pictures share: the figure, the user's text, and points that read without colour."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +24,9 @@ class Drawing(Figure):
     """A pyplot figure that a notebook shows once, whether or not it is the cell's value."""
 
     def _repr_png_(self) -> bytes:
-        image = BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
+        from IPython.core.pylabtools import print_figure
+
+        return print_figure(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         # The inline backend would show every open figure again at the end of the cell.
@@ -47,10 +46,11 @@ def style(series: int) -> Style:
     return Style(f"C{series}", _DASHES[series % len(_DASHES)], _MARKERS[series % len(_MARKERS)])
 
 
-def canvas(ax: Any, rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
-    """The figure and the axes to draw on: the caller's, or else new ones."""
+def canvas(
+    ax: Any, rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 3.8)
+) -> tuple[Figure, list[Axes]]:
+    """The figure and the axes to draw on: the caller's, or else new ones of this size in inches."""
     if ax is None:
-        size = (6.4, 1.6 + 2.2 * rows)
         figure = pyplot.figure(FigureClass=Drawing, figsize=size, layout="constrained")
         ax = figure.subplots(rows, columns)
     axes, count = list(np.ravel(ax)), rows * columns
@@ -62,8 +62,7 @@ def canvas(ax: Any, rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]
 def plain(text: Any) -> str:
     """The user's text on one line, in a form that Matplotlib will not read as mathematics."""
     line = " ".join(str(text).split())
-    if len(line) > _LONGEST_TEXT:
-        line = line[: _LONGEST_TEXT - 1] + "…"
+    line = line if len(line) <= _LONGEST_TEXT else line[: _LONGEST_TEXT - 1] + "…"
     return line.replace("$", r"\$")
 
 
@@ -102,3 +101,9 @@ def bins(x: Floats, trials: Floats, keep_rows: bool = False) -> Indices:
 def means(places: Indices, values: Floats, weights: Floats) -> Floats:
     """The weighted mean in each bin."""
     return np.bincount(places, values * weights) / np.bincount(places, weights)
+
+
+def pooled(places: Indices, x: Floats, successes: Floats, trials: Floats) -> Floats:
+    """Three rows: each bin's mean x, its proportion, and its trials."""
+    totals = np.bincount(places, trials)
+    return np.stack([means(places, x, trials), np.bincount(places, successes) / totals, totals])

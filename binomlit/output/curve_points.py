@@ -1,11 +1,13 @@
 """The numbers behind the picture of a fit: each curve, its band, and the points around it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import Polynomial
 
 from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Floats, Indices
@@ -13,61 +15,26 @@ from binomlit.data.rows import Block
 from binomlit.errors import DataError, quietly
 from binomlit.inference.prediction import predict
 from binomlit.inference.uncertainty import Uncertainty
-from binomlit.output.canvas import FEW_ROWS, bins, means
+from binomlit.likelihood.links import Link
+from binomlit.output.canvas import FEW_ROWS, bins, means, pooled
 
 _GRID = 201
 # Unasked, a picture has at most so many curves, and so many levels along its axis.
 _CURVES, _LEVELS = 6, 30
 _MOST_CURVES, _MOST_LEVELS = 12, 100
 
-
-class Series(NamedTuple):
-    key: dict[str, Any]  # the values of the predictors that pick out its rows
-    grid: Floats
-    curve: Floats  # three rows: p, and its lower and upper limits
-    points: Floats  # three rows: x, the proportion, and the trials
+# The values of the predictors that pick out some rows; their curve, as x, p and its two limits;
+# and their points, as x, the proportion and the trials.
+Series = tuple[dict[str, Any], Floats, Floats]
 
 
 class Picture(NamedTuple):
     x: str | None  # None for the linear predictor
-    values: Floats  # of x, in each row that counts
+    rows: pd.DataFrame  # those of `Observed`, each with its place x on the axis
     series: list[Series]
-    levels: list[Any] | None = None  # if x is a factor
+    held: dict[str, Any]  # the other predictors, and where they are held
+    levels: Sequence[Any] = ()  # if x is a factor
     is_log: bool = False
-    held: tuple[tuple[str, Any], ...] = ()  # the other predictors, and where they are held
-
-
-def picture_of(seen: "Observed", x: str | None, by: list[str] | None, level: float) -> Picture:
-    """Against the predictor `x`. If that is None, against the only one that will do, or η."""
-    if x is not None and x in (by or []):
-        raise ValueError(f"x and by both name {x!r}.")
-    along, split = seen.choose(x, by)
-    if x is not None:
-        return _against_predictor(seen, x, split, level)
-    # Some formulas have no value between the rows that were fitted.
-    with suppress(DataError):
-        picture = along and _against_predictor(seen, along, split, level)
-        # Unasked, the points are always the proportions that were observed.
-        if picture and not picture.held:
-            return picture
-    return _against_eta(seen, by or [], level)
-
-
-class Predictor(NamedTuple):
-    """One predictor in the rows that count. A factor, or a number with two values, has levels."""
-
-    values: Any  # numbers, or places among the levels
-    levels: list[Any] | None
-
-    @property
-    def size(self) -> float:
-        return np.inf if self.levels is None else len(self.levels)
-
-    def typical(self, trials: Floats) -> Any:
-        """The mean over trials, or the commonest level."""
-        if self.levels is None:
-            return np.average(self.values, weights=trials)
-        return self.levels[np.bincount(self.values, trials).argmax()]
 
 
 class Observed:
@@ -85,189 +52,178 @@ class Observed:
             counts = block.weigh(block.successes), block.weigh(block.trials)
             return np.stack([*counts, self.estimate.eta(block), offset, block.trials])
 
-        columns = rows.column(of_block)
-        self.positions = np.flatnonzero(columns[1] > 0)
-        self.successes, self.trials, self.eta, self.offset, sizes = columns[:, self.positions]
-        self.is_single = sizes.max() <= 1  # whether every row is one trial
-        self._table = None if design_info.formula is None else design_info.variables(rows)
-        self.names = list(design_info.names if self._table is None else self._table.columns)
+        table = pd.DataFrame(rows.column(of_block).T, columns=["y", "trials", "eta", "offset", "m"])
+        self.rows = table[table.trials > 0]
+        self.is_single = self.rows.m.max() <= 1  # whether every row is one trial
+        self.variables = None if design_info.formula is None else design_info.variables(rows)
+        self.names = list(design_info.names if self.variables is None else self.variables)
 
-    def read(self, name: str, as_factor: bool = False) -> Predictor:
+    def read(self, name: str) -> pd.Series:
+        """A predictor in those rows. A factor, or a number with two values, is categorical."""
         if name not in self.names:
             known = ", ".join(map(repr, self.names[:12])) + ", …" * (len(self.names) > 12)
             raise DataError(f"{name!r} is not a predictor of this model. It has {known or 'none'}.")
-        if self._table is None:
+        if self.variables is None:
             unit = np.eye(1, len(self.names), self.names.index(name))[0]
             column = pd.Series(self.estimate.rows.column(lambda block: block.X.times(unit)))
         else:
-            column = self._table[name]
+            column = self.variables[name]
         if column.hasnans:
             raise DataError(f"{name!r} has missing values, so it has no place in the picture.")
-        column = column.iloc[self.positions]
-        if pd.api.types.is_numeric_dtype(column) and not as_factor:
-            numbers = column.to_numpy(float)
-            if ((numbers != numbers.min()) & (numbers != numbers.max())).any():
-                return Predictor(numbers, None)
-        codes, levels = pd.factorize(column, sort=True)
-        return Predictor(codes, list(levels))
+        column = column.iloc[self.rows.index]
+        if pd.api.types.is_numeric_dtype(column) and column.nunique() > 2:
+            return column
+        return column.astype("category").cat.remove_unused_categories()
 
-    def choose(self, x: str | None, by: list[str] | None) -> tuple[str | None, list[str]]:
-        """Fill in what was not asked for. An x of None means that no one predictor will do."""
-        if len(self.names) > _CURVES or (
-            self._table is not None and self._table.isna().any(axis=None)
-        ):
-            return x, by or []
-        sizes = {name: self.read(name).size for name in self.names if name not in (by or [])}
-        free = sorted((name for name in sizes if sizes[name] > 1), key=lambda name: -sizes[name])
-        along = x or next(iter(free), None)
-        rest = [name for name in free if name != along]
-        if by is None and prod(sizes[name] for name in rest) <= _CURVES:
-            by, rest = rest, []
-        if x is None and along and (rest or _LEVELS < sizes[along] < np.inf):
-            return None, []
-        return along, by or []
+    def size(self, name: str) -> float:
+        """How many levels a predictor has. A number has infinitely many."""
+        return len(_levels(self.read(name))) or np.inf
 
-    def series(self, by: list[str]) -> list[tuple[dict[str, Any], Indices]]:
-        """The values of the `by` predictors in each curve, and its rows."""
-        factors = [self.read(name, as_factor=True) for name in by]
-        codes = np.zeros(len(self.positions), dtype=np.intp)
-        for factor in factors:
-            codes = pd.factorize(codes * int(factor.size) + factor.values, sort=True)[0]
-        if codes.max() >= _MOST_CURVES:
+    def typical(self, name: str) -> Any:
+        """A predictor's commonest level, or its mean over trials."""
+        if _levels(column := self.read(name)):
+            return self.rows.trials.groupby(column, observed=True).sum().idxmax()
+        return np.average(column.to_numpy(float), weights=self.rows.trials)
+
+    def groups(self, rows: pd.DataFrame, by: Sequence[str]) -> list[tuple[dict, pd.DataFrame]]:
+        """The values of the `by` predictors in each curve, and its share of the rows."""
+        groups = rows.groupby([*map(self.read, by)] or [np.zeros(len(rows))], observed=True)
+        if groups.ngroups > _MOST_CURVES:
             raise DataError(
-                f"by={by!r} gives {codes.max() + 1:,} curves, and a picture takes at most "
+                f"by={by!r} gives {groups.ngroups:,} curves, and a picture takes at most "
                 f"{_MOST_CURVES}. Choose a predictor with fewer values."
             )
-        members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
-        return [
-            ({name: one.levels[one.values[own[0]]] for name, one in zip(by, factors)}, own)  # type: ignore[index]
-            for own in members
-        ]
+        return [(dict(zip(by, key)), own) for key, own in groups]
 
 
-def _against_predictor(seen: Observed, x: str, by: list[str], level: float) -> Picture:
+def _levels(column: pd.Series) -> list[Any]:
+    return list(getattr(column.dtype, "categories", []))
+
+
+def picture_of(seen: Observed, x: str | None, by: Sequence[str] | None, level: float) -> Picture:
+    """Against the predictor `x`. If that is None, against the only one that will do, or η."""
+    if x in (by or []):
+        raise ValueError(f"x and by both name {x!r}.")
+    is_simple = len(seen.names) <= _CURVES and (
+        seen.variables is None or not seen.variables.isna().any(axis=None)
+    )
+    sizes = {name: seen.size(name) for name in seen.names if is_simple and name not in (by or [])}
+    free = sorted((name for name in sizes if sizes[name] > 1), key=lambda name: -sizes[name])
+    along = x or next(iter(free), "")
+    rest = [name for name in free if name != along]
+    split = rest if by is None and prod(sizes[name] for name in rest) <= _CURVES else by or []
+    if x is not None:
+        return _against_predictor(seen, x, split, level)
+    if along and {*rest} <= {*split} and not _LEVELS < sizes[along] < np.inf:
+        with suppress(DataError):  # some formulas have no value between the rows that were fitted
+            picture = _against_predictor(seen, along, split, level)
+            if not picture.held:  # unasked, the points are the proportions that were observed
+                return picture
+    return _against_eta(seen, by or [], level)
+
+
+def _against_predictor(seen: Observed, x: str, by: Sequence[str], level: float) -> Picture:
     """Curves in x, with any other predictors held and the points moved to match."""
-    design_info, along = seen.design_info, seen.read(x)
-    if _MOST_LEVELS < along.size < np.inf:
-        raise DataError(f"{x!r} has {along.size:,} levels; an axis takes at most {_MOST_LEVELS}.")
-    typical, held = {}, []
-    for name in seen.names:
-        if name != x and name not in by:
-            other = seen.read(name)
-            typical[name] = other.typical(seen.trials)
-            held += [(name, typical[name])] * (other.size > 1)
-    groups = seen.series(by)
+    info, along = seen.design_info, seen.read(x)
+    if len(levels := _levels(along)) > _MOST_LEVELS:
+        raise DataError(f"{x!r} has {len(levels):,} levels; an axis takes at most {_MOST_LEVELS}.")
+    typical = {name: seen.typical(name) for name in seen.names if name not in (x, *by)}
+    held = {name: value for name, value in typical.items() if seen.size(name) > 1}
+    rows = seen.rows.assign(x=(along.cat.codes if levels else along).astype(float))
+    groups, offset = seen.groups(rows, by), None
 
-    def new_rows(at: Floats, key: dict[str, Any]) -> pd.DataFrame:
-        own = at if along.levels is None else [along.levels[int(code)] for code in at]
+    def new_rows(at: Any, key: dict[str, Any]) -> pd.DataFrame:
+        own = [levels[int(code)] for code in at] if levels else at
         return pd.DataFrame(typical | key | {x: own})[seen.names]
 
-    offset = None
-    if design_info.encode(new_rows(along.values[:1], groups[0][0])).offset is None:
-        offset = float(np.average(seen.offset, weights=seen.trials))
-        held += [(design_info.data_labels.offset, offset)] * bool(np.ptp(seen.offset))
-    logs = (f"log({x})", f"log2({x})", f"log10({x})")
-    is_logged = any(call in name for name in design_info.names for call in logs)
-    is_log = is_logged and along.levels is None and along.values.min() > 0
+    if info.encode(new_rows(rows.x[:1], groups[0][0])).offset is None:
+        offset = float(np.average(rows.offset, weights=rows.trials))
+        held |= {info.data_labels.offset: offset} if np.ptp(rows.offset) else {}
+    is_logged = any(f"log{base}({x})" in name for name in info.names for base in ("", 2, 10))
+    is_log = is_logged and not levels and rows.x.min() > 0
     # Where Wald limits fail they are profiled if that is quick, and otherwise left out.
-    may_profile = along.size * len(groups) <= 12 and len(seen.trials) <= 10 * FEW_ROWS
+    may_profile = 0 < len(levels) * len(groups) <= 12 and len(rows) <= 10 * FEW_ROWS
     series = []
-    for key, rows in groups:
-        values, trials = along.values[rows], seen.trials[rows]
-        if along.levels is None:
-            grid = _grid(values, is_log, np.isfinite(seen.eta[rows]))
-            places = bins(values, trials, keep_rows=not (seen.is_single or held))
+    for key, own in groups:
+        if levels:
+            grid, places = np.unique(own.x, return_inverse=True)
         else:
-            grid, places = np.unique(values, return_inverse=True)
+            grid = _grid(own, is_log)
+            places = bins(own.x, own.trials, keep_rows=not (seen.is_single or held))
         curve = _predicted(seen, new_rows(grid, key), offset, level, may_profile)
-        points = _points(seen, rows, places, np.log(values) if is_log else values)
+        points = pooled(places, own.x, own.y, own.trials)
         if is_log:
-            points[0] = np.exp(points[0])
+            points[0] = np.exp(means(places, np.log(own.x), own.trials))
         if held:
             reference = np.interp(points[0], grid, curve[0])
-            points[1] = _moved(seen, rows, places, points[1], reference)
-        series.append(Series(key, grid, curve, points))
-    return Picture(x, along.values, series, along.levels, is_log, tuple(held))
+            points[1] = _moved(seen.estimate.link, own, places, points[1], reference)
+        series.append((key, np.vstack([grid, curve]), points))
+    return Picture(x, rows, series, held, levels, is_log)
 
 
-def _against_eta(seen: Observed, by: list[str], level: float) -> Picture:
-    """The link's own curve. Its band is that of the rows nearby, whose errors differ."""
-    uncertainty, estimate, link = seen.uncertainty, seen.estimate, seen.estimate.link
-    finite = np.isfinite(seen.eta)
-    eta = seen.eta[finite]
-    low, high = (eta.min(), eta.max()) if len(eta) else (0.0, 0.0)
-    is_flat = high - low <= 1e-9 * (1 + abs(high))
-    # Rows that separation sends to infinity are drawn beyond the ends of the curve.
-    margin = 1.0 if is_flat else (high - low) / 8
-    values = np.clip(seen.eta, low - margin, high + margin)
-    grid = np.linspace(low, high, 1 if is_flat else _GRID)
-    curve = np.full((3, len(grid)), np.nan)
-    if len(eta):
-        curve[0] = link.probability(grid)
-    if len(eta) and not estimate.on_boundary:
-        errors = estimate.rows.column(lambda block: uncertainty.errors_from(block.X.row_squares))
-        widths = (uncertainty.quantiles(level, estimate.rows) * errors)[seen.positions[finite]]
-        half_width = _typical_widths(eta, widths, grid)
-        ends = link.clip(np.stack([grid - half_width, grid + half_width]))
-        curve[1:] = np.sort(link.probability(ends), axis=0)
-    series = []
-    for key, rows in seen.series(by):
-        places = bins(values[rows], seen.trials[rows], keep_rows=not seen.is_single)
-        sides = np.where(finite[rows], 0, np.sign(seen.eta[rows]))
-        places = np.unique(3 * places + sides, return_inverse=True)[1]
-        points = _points(seen, rows, places, values[rows])
-        if len(points[0]) < len(rows) and not is_flat:
-            # The curve bends within a bin, so put the point where it has the bin's mean p.
-            p = means(places, link.probability(seen.eta[rows]), seen.trials[rows])
-            inside = (p > min(link.limits) + 1e-9) & (p < min(max(link.limits), 1) - 1e-9)
-            points[0, inside] = link.eta_at(p[inside])
-        series.append(Series(key, grid, curve, points))
-    return Picture(None, values, series)
-
-
-def _typical_widths(eta: Floats, widths: Floats, grid: Floats) -> Floats:
-    """From the quadratic in η nearest to their squares, as a variance is with one predictor."""
-    scale, known = np.ptp(eta) if len(grid) > 1 else np.inf, ~np.isnan(widths)
-    if not known.any():
-        return np.full(len(grid), np.nan)
-    at_rows, at_grid = (np.vander((at - eta.mean()) / scale, 3) for at in (eta[known], grid))
-    squares = widths[known] ** 2
-    fitted = at_grid @ np.linalg.lstsq(at_rows, squares)[0]
-    return np.sqrt(np.maximum(fitted, squares.min() / 2))
-
-
-def _grid(values: Floats, is_log: bool, is_finite: Any) -> Floats:
-    grid = (np.geomspace if is_log else np.linspace)(values.min(), values.max(), _GRID)
+def _grid(rows: pd.DataFrame, is_log: bool) -> Floats:
+    grid = (np.geomspace if is_log else np.linspace)(rows.x.min(), rows.x.max(), _GRID)
     # Under separation the curve may be finite at one value of x alone.
-    return np.union1d(grid, [] if is_finite.all() else values[is_finite][:1])
+    return np.union1d(grid, rows.x[np.isfinite(rows.eta)][:1] if np.isinf(rows.eta).any() else [])
 
 
+@quietly()  # the picture shows the gaps, and its note explains them
 def _predicted(
     seen: Observed, new: pd.DataFrame, offset: float | None, level: float, may_profile: bool
 ) -> Floats:
     """p and its limits at new rows."""
-    with quietly():  # the picture shows the gaps, and its note explains them
-        method = None if may_profile else "wald"
-        table = predict(seen.uncertainty, seen.design_info, new, level, method, None, offset)
-    curve = table[["probability", "lower", "upper"]].to_numpy(copy=True).T
+    method = None if may_profile else "wald"
+    table = predict(seen.uncertainty, seen.design_info, new, level, method, None, offset)
     if seen.estimate.on_boundary and not may_profile:
-        curve[1:] = np.nan
-    return curve
-
-
-def _points(seen: Observed, rows: Indices, places: Indices, values: Floats) -> Floats:
-    trials = np.bincount(places, seen.trials[rows])
-    shares = np.bincount(places, seen.successes[rows]) / trials
-    return np.stack([means(places, values, seen.trials[rows]), shares, trials])
+        table[["lower", "upper"]] = np.nan
+    return table[["probability", "lower", "upper"]].to_numpy().T
 
 
 @np.errstate(all="ignore")
 def _moved(
-    seen: Observed, rows: Indices, places: Indices, shares: Floats, reference: Floats
+    link: Link, rows: pd.DataFrame, places: Indices, shares: Floats, reference: Floats
 ) -> Floats:
     """Points whose odds stand to the curve's as the observed odds stand to those fitted."""
-    chances = np.exp(seen.estimate.link.log_probabilities(seen.eta[rows]))
-    p, q = (means(places, chance, seen.trials[rows]) for chance in chances)
+    chances = np.exp(link.log_probabilities(rows.eta.to_numpy()))
+    p, q = (means(places, chance, rows.trials) for chance in chances)
     up = reference * np.where(p > 0, shares / p, 1.0)
     down = (1 - reference) * np.where(q > 0, (1 - shares) / q, 1.0)
     return up / (up + down)
+
+
+def _against_eta(seen: Observed, by: Sequence[str], level: float) -> Picture:
+    """The link's own curve. Its band is that of the rows nearby, whose errors differ."""
+    link, eta = seen.estimate.link, seen.rows.eta[np.isfinite(seen.rows.eta)]
+    low, high = (eta.min(), eta.max()) if len(eta) else (0.0, 0.0)
+    is_flat = high - low <= 1e-9 * (1 + abs(high))
+    # Rows that separation sends to infinity are drawn beyond the ends of the curve.
+    margin = 1.0 if is_flat else (high - low) / 8
+    rows = seen.rows.assign(x=seen.rows.eta.clip(low - margin, high + margin))
+    grid = np.linspace(low, high, min(len(eta), 1) if is_flat else _GRID)
+    ends = link.clip(grid + np.outer([-1, 1], _typical_widths(seen, eta, grid, level)))
+    curve = np.vstack([grid, link.probability(grid), np.sort(link.probability(ends), axis=0)])
+    series = []
+    for key, own in seen.groups(rows, by):
+        places = bins(own.x, own.trials, keep_rows=not seen.is_single)
+        sides = np.sign(own.eta) * np.isinf(own.eta)
+        places = np.unique(3 * places + sides, return_inverse=True)[1]
+        points = pooled(places, own.x, own.y, own.trials)
+        if len(points[0]) < len(own) and not is_flat:
+            # The curve bends within a bin, so put the point where it has the bin's mean p.
+            p = means(places, link.probability(own.eta.to_numpy()), own.trials)
+            inside = (p > min(link.limits) + 1e-9) & (p < min(max(link.limits), 1) - 1e-9)
+            points[0, inside] = link.eta_at(p[inside])
+        series.append((key, curve, points))
+    return Picture(None, rows, series, {})
+
+
+def _typical_widths(seen: Observed, eta: pd.Series, grid: Floats, level: float) -> Floats:
+    """From the quadratic in η nearest to their squares, as a variance is with one predictor."""
+    uncertainty, rows = seen.uncertainty, seen.estimate.rows
+    errors = rows.column(lambda block: uncertainty.errors_from(block.X.row_squares))
+    squares = pd.Series((uncertainty.quantiles(level, rows) * errors) ** 2)[eta.index].dropna()
+    if seen.estimate.on_boundary or squares.empty:
+        return np.full(len(grid), np.nan)
+    domain = [eta.min(), eta.max() + (len(grid) == 1)]  # which must have some width
+    quadratic, _ = Polynomial.fit(eta[squares.index], squares, 2, domain, full=True)
+    return np.sqrt(np.maximum(quadratic(grid), squares.min() / 2))

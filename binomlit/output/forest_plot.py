@@ -13,6 +13,7 @@ from binomlit.output.paper_table import PaperTable, with_limits
 MOST_ROWS = 100
 
 
+@np.errstate(divide="ignore")
 def plot_forest(paper: PaperTable, ax: Any) -> Figure:
     """Ratios go on a logarithmic axis. A limit that is 0 or infinite ends in an arrow."""
     table, is_ratio = paper.table, "coef" not in paper.table
@@ -20,12 +21,9 @@ def plot_forest(paper: PaperTable, ax: Any) -> Figure:
         raise ValueError(
             f"A forest plot has 1 to {MOST_ROWS} rows; this would have {len(table):,}."
         )
-    figure, (axes,) = canvas(ax)
-    if ax is None:
-        figure.set_size_inches(7, 0.9 + 0.27 * len(table))
+    figure, (axes,) = canvas(ax, size=(7, 0.9 + 0.27 * len(table)))
     numbers, places = table.iloc[:, 4:7].to_numpy(), np.arange(len(table))
-    with np.errstate(divide="ignore"):
-        scaled = np.log(numbers) if is_ratio else numbers
+    scaled = np.log(numbers) if is_ratio else numbers
     low, high = (end(scaled[np.isfinite(scaled)], initial=0.0) for end in (np.min, np.max))
     edges = np.array([low, high]) + np.array([-0.12, 0.12]) * (high - low or 1.0)
     back = np.exp if is_ratio else np.positive

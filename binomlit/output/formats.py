@@ -41,8 +41,8 @@ class Summary:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        rows = self._cells(_one_line, most=MOST_SHOWN)
-        rows = [[row[0], *(_ascii(cell) for cell in row[1:])] for row in rows]
+        cells = self._cells(_one_line, most=MOST_SHOWN)
+        rows = [[name, *map(_ascii, numbers)] for name, *numbers in cells]
         above = [_wrapped(line) for line in (self.title, *map(_ascii, self.facts))]
         parts = [above, ["  ".join(row) for row in _padded(rows)], [*map(_wrapped, self.notes)]]
         return "\n\n".join("\n".join(part) for part in parts if part)
@@ -112,21 +112,26 @@ class Summary:
         columns = list(self.table.columns)
         rows = [["", *(column.replace("p_value", "p") for column in columns)]]
         for name, *values in self.table.itertuples():
-            shown = (
-                p_value(v) if c == "p_value" else number(v, digits or 4)
-                for c, v in zip(columns, values)
-            )
-            rows.append([name, *shown])
+            rows.append([name, *(_cell(*each, digits or 4) for each in zip(columns, values))])
         if len(self.table) > most:
             rows[21:-20] = [[f"({len(self.table) - 40:,} more)", *["..."] * len(columns)]]
         return [[escape(cell) for cell in row] for row in rows]
 
 
+def that_apply(*notes: tuple[Any, str]) -> tuple[str, ...]:
+    """Of pairs of a condition and a note, the notes whose conditions hold."""
+    return tuple(note for applies, note in notes if applies)
+
+
+def _cell(column: str, value: Any, digits: int) -> str:
+    if isinstance(value, str):
+        return value
+    return p_value(value) if column == "p_value" else number(value, digits)
+
+
 def number(value: float, digits: int = 4) -> str:
-    if math.isinf(value):
-        return "∞" if value > 0 else "−∞"
-    shown = f"{value + 0.0:#.{digits}g}".replace(".e", "e").removesuffix(".")
-    return "−" + shown[1:] if value < 0 else shown
+    size = f"{abs(value):#.{digits}g}".replace(".e", "e").removesuffix(".").replace("inf", "∞")
+    return f"−{size}" if value < 0 else size
 
 
 def p_value(value: float, decimals: int = 4) -> str:

@@ -14,9 +14,8 @@ MOST_NAMED = 40
 def plot_group_effects(effects: pd.DataFrame, quantile: float, ax: Any) -> Figure:
     """A panel for each random term. Many groups are numbered by rank in place of their names."""
     panels = effects.groupby(["factor", "term"], sort=False)
-    figure, axes = canvas(ax, 1, len(panels))
-    if ax is None:
-        figure.set_figheight(max(3.8, 1 + 0.17 * min(panels.size().max(), MOST_NAMED)))
+    height = max(3.8, 1 + 0.17 * min(panels.size().max(), MOST_NAMED))
+    figure, axes = canvas(ax, 1, len(panels), (6.4, height))
     for panel, ((factor, term), table) in zip(axes, panels):
         table, ranks = table.sort_values("estimate"), 1 + np.arange(len(table))
         is_named, margin = len(table) <= MOST_NAMED, quantile * table.se

@@ -1,12 +1,12 @@
 """What `verify` found, as text for a terminal and as a table for a notebook."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-CELL = 'style="text-align:left;padding:0.15em 0.6em"'
+import pandas as pd
+
+from binomlit.output.formats import Summary, that_apply
 
 
 class Comparison(NamedTuple):
@@ -53,43 +53,29 @@ class Report:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [f"{a:<16}{b:>6}  {c}" for a, b, c in self._table()]
-        return "\n".join([self._title(), *lines, *self._notes()])
+        return repr(self._summary())
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            "<tr>" + "".join(f"<{tag} {CELL}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for tag, row in zip(("th", *["td"] * len(self.comparisons)), self._table())
+        return self._summary()._repr_html_()
+
+    def _summary(self) -> Summary:
+        cells = {row.quantity: (str(row.points), self._verdict(row)) for row in self.comparisons}
+        table = pd.DataFrame(cells, index=["points", "relative error"]).T
+        notes = that_apply(
+            (True, "Compared for η from {:g} to {:g}, and m up to 10¹².".format(*self.eta_range)),
+            (self.refused, f"Not computed at {self._stretches(self.refused)}: no fit ends there."),
+            (
+                self.loses_digits,
+                "In floating point the expression loses digits at "
+                f"{self._stretches(self.loses_digits)}. The link does not evaluate it that way.",
+            ),
         )
-        notes = escape(" ".join(self._notes()))
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{escape(self._title())}</b></p><table>{rows}</table><p>{notes}</p></div>"
-        )
+        return Summary(f"{'Passed' if self.passed else 'FAILED'}: {self.link}", (), table, notes)
 
-    def _title(self) -> str:
-        return f"{'Passed' if self.passed else 'FAILED'}: {self.link}"
-
-    def _table(self) -> Iterator[tuple[str, str, str]]:
-        yield "quantity", "points", "relative error"
-        for row in self.comparisons:
-            where = f"at η = {row.eta:g}"
-            where += f", {row.successes:,} of {row.trials:,}" if row.trials else ""
-            agrees = row.error <= self.tolerance
-            verdict = (
-                f"within {self.tolerance:g}" if agrees else f"WRONG by {row.error:.1e} {where}"
-            )
-            yield row.quantity, str(row.points), verdict
-
-    def _notes(self) -> Iterator[str]:
-        low, high = self.eta_range
-        yield f"Compared for η from {low:g} to {high:g}, and m up to 10¹²."
-        if self.refused:
-            yield f"Not computed at {self._stretches(self.refused)}: no fit ends there."
-        if self.loses_digits:
-            where = self._stretches(self.loses_digits)
-            yield f"In floating point the expression loses digits at {where}."
-            yield "The link does not evaluate it that way."
+    def _verdict(self, row: Comparison) -> str:
+        counts = f", {row.successes:,} of {row.trials:,}" if row.trials else ""
+        wrong = f"WRONG by {row.error:.1e} at η = {row.eta:g}{counts}"
+        return f"within {self.tolerance:g}" if row.error <= self.tolerance else wrong
 
     def _stretches(self, etas: tuple[float, ...]) -> str:
         """Neighbours among the points tried, as ranges."""

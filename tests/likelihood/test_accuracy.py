@@ -39,7 +39,7 @@ def test_the_promise_holds_at_random_and_awkward_points(name):
 def test_a_report_gives_its_range_and_reads_as_a_table():
     report = bl.verify("log")
     assert report.passed and report.eta_range == (-700, -1e-9) and not report.refused
-    assert "Passed: log" in repr(report) and ">Hessian</td>" in report._repr_html_()
+    assert "Passed: log" in repr(report) and ">Hessian</th>" in report._repr_html_()
 
 
 def test_a_slightly_wrong_link_fails_in_the_quantity_that_is_wrong():
