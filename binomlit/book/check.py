@@ -68,7 +68,7 @@ def proved(
     ✓ proved [variance] -p**2 + p = p*(1 - p)
     """
     verdict = Verdict(claim, note, illustration, internal)
-    compared = verdict.exact_pairs(verdict.pairs(left, right))
+    compared = verdict.pairs(left, right, rounded=False)
     if not _has_symbols(compared):
         raise ValueError(
             f"{claim}: neither side holds a symbol. Pass the two sides before they are "
@@ -95,7 +95,7 @@ def exact(
     ✓ exact [three-of-four] 4 * sp.Rational(1, 2) ** 4 = 1/4
     """
     verdict = Verdict(claim, note, illustration, internal)
-    _require_equal(verdict, verdict.exact_pairs(verdict.pairs(got, want)))
+    _require_equal(verdict, verdict.pairs(got, want, rounded=False))
     verdict.passed("exact", "", verdict.relation(got, "=", want))
 
 
@@ -124,7 +124,7 @@ def numerical(
     verdict = Verdict(claim, note, illustration, internal)
     rtol = (0.0 if atol else 1e-12) if rtol is None else rtol
     with mpmath.workdps(50):
-        compared = verdict.number_pairs(verdict.pairs(got, want))
+        compared = verdict.pairs(got, want, rounded=True)
         sizes = [abs(b) for _, b, _ in compared if abs(b) != math.inf] or [0]
         at_zero = _WIDEST_TOLERANCE_AT_ZERO * min(max(sizes) or 1, 1)
         spare = _WIDEST_RELATIVE_TOLERANCE - rtol
@@ -134,18 +134,16 @@ def numerical(
                 f"{float(min(sizes)):.2g}. Use rtol, or check the small values apart."
             )
         wrong = [
-            pair
-            for pair in compared
-            if pair.left != pair.right
-            and not abs(pair.left - pair.right) <= atol + rtol * abs(pair.right) < math.inf
+            (a, b, where)
+            for a, b, where in compared
+            if a != b and not abs(a - b) <= atol + rtol * abs(b) < math.inf
         ]
         limits = [f"a relative {_short(rtol)}"] * (rtol > 0) + [_short(atol)] * (atol > 0)
         tolerance = f"within {' plus '.join(limits)}" if limits else "equal to the last bit"
-        if wrong:
-            a, b, where = wrong[0]
+        for a, b, where in wrong[:1]:
             reason = f"{len(wrong)} of {_count(compared)} not {tolerance}"
             verdict.failed(reason + (where and f", first{where}"), got=a, want=b, difference=a - b)
-    relation = _with_values(verdict.relation(got, "≈", want), compared[: len(entries(want))], atol)
+    relation = verdict.relation(got, "≈", want, _first_values(compared[: len(entries(want))], atol))
     verdict.passed("numerical", f"{_count(compared)} {tolerance}", relation)
 
 
@@ -175,8 +173,8 @@ def simulated(
     verdict = Verdict(claim, note, illustration, internal)
     if any(len(index) != 1 for index in entries(draws)) or () not in entries(want):
         raise ValueError(f"{claim}: give one draw per replicate, and one number for their mean")
-    compared = verdict.number_pairs(verdict.pairs(draws, want))
-    values, target = [float(pair.left) for pair in compared], float(compared[0].right)
+    compared = verdict.pairs(draws, want, rounded=True)
+    values, target = [float(draw) for draw, _, _ in compared], float(compared[0][1])
     if not all(map(math.isfinite, [*values, target])):
         verdict.failed("a value is infinite")
     mean, n = statistics.fmean(values), len(values)
@@ -185,21 +183,20 @@ def simulated(
     spread = math.sqrt(target * (1 - target)) if is_share else statistics.pstdev(values)
     error = spread / math.sqrt(n)
     gap, margin = mean - target, _STANDARD_ERRORS * error
-    sign, holds = {
-        "equal": ("≈", abs(gap) <= margin),
-        "below": ("<", gap < -margin),
-        "above": (">", gap > margin),
+    sign, words, holds = {
+        "equal": ("≈", "equal to", abs(gap) <= margin),
+        "below": ("<", "clearly below", gap < -margin),
+        "above": (">", "clearly above", gap > margin),
     }[expect]
     if not holds:
-        reason = "equal to" if expect == "equal" else f"clearly {expect}"
-        verdict.failed(f"the mean is not {reason} the target", mean=mean, want=want, error=error)
+        verdict.failed(f"the mean is not {words} the target", mean=mean, want=want, error=error)
     widest = min(target, 1 - target, 0.1) if is_share else abs(target) / 4 or spread / 8
     if not (is_share or min(values) < target < max(values)):
         raise ValueError(f"{claim}: no draw lies on one side of {target:g}, so use check.less")
     if n < _FEWEST_REPLICATES or margin > widest:
         needed = max(math.ceil(n * (margin / widest) ** 2), _FEWEST_REPLICATES)
         raise ValueError(f"{claim}: {n} replicates could hide an error; use {needed:,} or more")
-    relation = _with_values(verdict.relation(draws, f"has mean {sign}", want), compared[:1])
+    relation = verdict.relation(draws, f"has mean {sign}", want, _first_values(compared[:1]))
     verdict.passed("simulated", f"{n:,} replicates, Monte Carlo error {error:.1g}", relation)
 
 
@@ -224,12 +221,11 @@ def less(
     ✓ proved [positive] 0 < exp(eta)
     """
     verdict = Verdict(claim, note, illustration, internal)
+    rounded = any(map(is_rounded, entries([small, large]).values()))
     if () in entries(small):
-        compared = [Pair(a, b, where) for b, a, where in verdict.pairs(large, small)]
+        compared = [(a, b, where) for b, a, where in verdict.pairs(large, small, rounded=rounded)]
     else:
-        compared = verdict.pairs(small, large)
-    rounded = any(is_rounded(side) for pair in compared for side in pair[:2])
-    compared = verdict.number_pairs(compared) if rounded else verdict.exact_pairs(compared)
+        compared = verdict.pairs(small, large, rounded=rounded)
     sign = "≤" if or_equal else "<"
     for a, b, where in compared:
         if not ((a <= b if or_equal else a < b) if rounded else _is_positive(b - a, or_equal)):
@@ -304,23 +300,22 @@ def _why_unequal(left: Any, right: Any) -> str | None:
     if any(rewrite(difference) == 0 for rewrite in _REWRITINGS):
         return None
     # A counterexample is quicker to find, and more use, than a simplification that fails.
-    if reason := _counterexample(difference):
-        return reason
-    return None if any(rewrite(difference) == 0 for rewrite in _SLOW_REWRITINGS) else _UNREDUCED
+    is_zero = (rewrite(difference) == 0 for rewrite in _SLOW_REWRITINGS)
+    return _counterexample(difference) or (None if any(is_zero) else _UNREDUCED)
 
 
 def _counterexample(difference: Any) -> str | None:
     """Try one point that meets the symbols' assumptions, and say if the difference is not zero."""
-    if difference.has(AppliedUndef, sp.Sum, sp.Product, sp.Integral, sp.Indexed):
-        return None
-    point = {}
     symbols = sorted(difference.free_symbols, key=str)
-    for i, symbol in enumerate(symbols):
-        odd = sp.Integer(2 * (len(symbols) - i) + 1)
-        value = odd if symbol.is_integer else 2 / (odd + 2)
-        point[symbol] = -value if symbol.is_nonpositive else value
-        if failing_assumptions(point[symbol], **symbol.assumptions0):
-            return None
+    point = {
+        symbol: (-1 if symbol.is_nonpositive else 1)
+        * (sp.Integer(odd) if symbol.is_integer else sp.Rational(2, odd + 2))
+        for symbol, odd in zip(symbols, range(2 * len(symbols) + 1, 1, -2))
+    }
+    if difference.has(AppliedUndef, sp.Sum, sp.Product, sp.Integral, sp.Indexed) or any(
+        failing_assumptions(value, **symbol.assumptions0) for symbol, value in point.items()
+    ):
+        return None
     gap = difference.subs(point).evalf(40, chop=1e-35)
     if not (gap.is_number and gap.is_finite and abs(gap) > 1e-25):
         return None
@@ -342,15 +337,14 @@ def _has_symbols(compared: list[Pair]) -> bool:
     return any(side.has(sp.Symbol, sp.MatrixSymbol) for side in sides)
 
 
-def _with_values(relation: list[Any], compared: list[Pair], atol: float = 0) -> list[Any]:
-    """Add the first values of the right side, where only its name is shown."""
+def _first_values(compared: list[Pair], atol: float = 0) -> str:
+    """Those of the right side, to three digits."""
     # Rounding twice keeps a tie such as 0.3125 from turning on its last bit.
     values = [
         mpmath.nstr(mpmath.mpf(mpmath.nstr(mpmath.mpf(b), 7)), 3) if abs(b) > atol else "0"
         for _, b, _ in compared[:2]
     ]
-    is_name = isinstance(relation[-1], str) and re.search("[a-df-zA-Z…]", relation[-1])
-    return relation + [f"({', '.join(values)}{', …' * (len(compared) > 2)})"] * bool(is_name)
+    return f"({', '.join(values)}{', …' * (len(compared) > 2)})"
 
 
 def _count(compared: list[Pair]) -> str:

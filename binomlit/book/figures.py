@@ -1,15 +1,14 @@
-"""The book's one Matplotlib style, and figures stored as small PNG files."""
+"""The book's one Matplotlib style, and figures stored as small PNG files.
+
+Matplotlib is imported at the first figure, so that a browser fetches it no sooner.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
-import matplotlib as mpl
 from IPython.display import display
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
-from PIL import Image
 
 _WIDTH_INCHES = 6.4
 _DOTS_PER_INCH = 170
@@ -20,7 +19,7 @@ _COLOURS = ["#0b5fa5", "#c8500a", "#1b7f5c", "#8e4a9e", "#444444", "#a07800"]
 _DASHES = ["-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)), (0, (8, 3))]
 
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=_COLOURS, linestyle=_DASHES),
+    "axes.prop_cycle": f"cycler(color={_COLOURS}, linestyle={_DASHES})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#555555",
@@ -45,14 +44,19 @@ def figure(rows: int = 1, columns: int = 1, height: float = 3.4, **options: Any)
     `height` is in inches, and `options` go to `Figure.subplots`. The caption and the alt text
     belong in the cell's metadata, under ``mystnb``.
     """
-    with mpl.rc_context(STYLE):
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(STYLE):
         drawing = Figure(figsize=(_WIDTH_INCHES, height))
         yield drawing.subplots(rows, columns, **options)
         show_figure(drawing)
 
 
-def show_figure(drawing: Figure) -> None:
+def show_figure(drawing: Any) -> None:
     """Show a figure on white, which reads in both themes. It must have labelled axes."""
+    from PIL import Image
+
     if not (drawing.get_supxlabel() or any(axes.get_xlabel() for axes in drawing.axes)):
         raise ValueError("Label the figure's axes.")
     full, small = BytesIO(), BytesIO()

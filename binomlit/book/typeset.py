@@ -38,13 +38,9 @@ def num(value: Any, digits: int = 3, *, sig: int | None = None, percent: bool = 
     >>> num(-60.71745), num(12000), num(0.9512, 1, percent=True), num(1.234e-7, sig=2)
     (−60.717, 12,000, 95.1%, 1.2 × 10⁻⁷)
     """
-    if isinstance(value, Integral) and sig is None:
-        digits = 0
     number = float(value) * (100 if percent else 1)
-    if not math.isfinite(number):
-        text = str(number).replace("inf", "∞")
-    elif sig is None:
-        text = f"{number:z,.{digits}f}"
+    if sig is None or not math.isfinite(number):
+        text = f"{number:z,.{0 if isinstance(value, Integral) else digits}f}".replace("inf", "∞")
     else:
         mantissa, power = f"{number:.{sig - 1}e}".split("e")
         if -4 <= int(power) < 6:
@@ -66,12 +62,15 @@ def table(
     labels = getattr(columns, "index", None)
     if index and labels is not None and list(labels) != list(range(len(labels))):
         shown = {labels.name or "": list(labels), **shown}
-    texts, sides = [], []
-    for name, values in shown.items():
-        places = digits.get(name, 3) if isinstance(digits, Mapping) else digits
-        texts.append([str(name), *(_cell(value, places, sig) for value in values)])
-        is_words = all(type(value) is str and re.search("[a-zA-Z]{2}", value) for value in values)
-        sides.append("left" if is_words else "right")
+    places = digits if isinstance(digits, Mapping) else dict.fromkeys(shown, digits)
+    texts = [
+        [str(name), *(_cell(value, places.get(name, 3), sig) for value in values)]
+        for name, values in shown.items()
+    ]
+    sides = [
+        "left" if all(type(v) is str and re.search("[a-zA-Z]{2}", v) for v in values) else "right"
+        for values in shown.values()
+    ]
     header, *body = zip(*texts, strict=True)
     rows = "".join(_row(row, sides, "td") for row in body)
     html = (
@@ -112,8 +111,7 @@ class _TextbookPrinter(LatexPrinter):
     def _as_ordered_terms(self, expr: Any, order: Any = None) -> list[Any]:
         terms = super()._as_ordered_terms(expr, order)
         first = next((t for t in terms if not t.could_extract_minus_sign()), terms[0])
-        terms.remove(first)
-        return [first, *terms]
+        return sorted(terms, key=lambda term: term is not first)
 
     def _print_Mul(self, expr: Any) -> str:
         if isinstance(expr, sp.Mul) and expr.as_coeff_Mul()[0].is_negative:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from html import escape
 from numbers import Rational
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import mpmath
 import sympy as sp
@@ -51,12 +51,8 @@ class CheckFailed(AssertionError):
         return [" ".join(f"CheckFailed: {self}".split())]
 
 
-class Pair(NamedTuple):
-    """One entry from each side, and its position as words for a message."""
-
-    left: Any
-    right: Any
-    where: str
+# One entry from each side, and its position as words for a message.
+Pair = tuple[Any, Any, str]
 
 
 @dataclass(frozen=True)
@@ -69,8 +65,11 @@ class Verdict:
     internal: bool = False
     written: tuple[str, ...] = field(default_factory=lambda: _written_sides(sys._getframe(3)))
 
-    def pairs(self, left: Any, right: Any) -> list[Pair]:
-        """Pair the entries. A scalar on the right stands for all; nothing else broadcasts."""
+    def pairs(self, left: Any, right: Any, *, rounded: bool) -> list[Pair]:
+        """Pair the entries, as numbers if they may be `rounded` and otherwise exactly.
+
+        A scalar on the right stands for all; nothing else broadcasts.
+        """
         if len(set(self.written)) == 1 or (left is right and not isinstance(left, Hashable)):
             raise ValueError(f"{self.claim}: the two sides are one and the same")
         lefts, rights = entries(left), entries(right)
@@ -81,16 +80,15 @@ class Verdict:
         if lefts.keys() != rights.keys():
             shapes = [tuple(i + 1 for i in max(side)) for side in (lefts, rights)]
             self.failed("the two sides differ in shape", left=shapes[0], right=shapes[1])
-        return [
-            Pair(entry, rights[index], f" at {list(index)}" if index else "")
-            for index, entry in lefts.items()
-        ]
+        read = self._number if rounded else self._exact
+        places = {index: f" at {list(index)}" if index else "" for index in lefts}
+        return [(read(lefts[i], at), read(rights[i], at), at) for i, at in places.items()]
 
-    def _exact(self, value: Any) -> Any:
+    def _exact(self, value: Any, where: str) -> Any:
         """The entry as a SymPy object, or as text. A float is refused."""
         if is_rounded(value):
             raise ValueError(
-                f"{self.claim}: {value} holds a floating-point number. "
+                f"{self.claim}: {value}{where} holds a floating-point number. "
                 "Use sp.Rational, or check.numerical."
             )
         return value if value is None or isinstance(value, str) else sp.sympify(value, strict=True)
@@ -106,20 +104,18 @@ class Verdict:
             self.failed(f"a side is nan{where}")
         return value
 
-    def exact_pairs(self, compared: list[Pair]) -> list[Pair]:
-        return [Pair(self._exact(a), self._exact(b), where) for a, b, where in compared]
+    def relation(self, left: Any, sign: str, right: Any, values: str = "") -> list[Any]:
+        """What was compared: each side itself if it is exact and short, or else as it was typed.
 
-    def number_pairs(self, compared: list[Pair]) -> list[Pair]:
-        return [Pair(self._number(a, at), self._number(b, at), at) for a, b, at in compared]
-
-    def relation(self, left: Any, sign: str, right: Any) -> list[Any]:
-        """What was compared: each side itself if it is exact and short, or else as it was typed."""
+        Where that leaves only a name on the right, its `values` follow.
+        """
         sides = [_if_short(left), _if_short(right)]
         if self.written and sides[0] == sides[1]:  # x = x would not say where either side came from
             sides[0] = None
         typed = [text if len(text) < 48 else f"{text[:40]}…" for text in self.written] or "……"
         first, second = (text if side is None else side for side, text in zip(sides, typed))
-        return [first, sign, second]
+        is_name = values and isinstance(second, str) and re.search("[a-df-zA-Z…]", second)
+        return [first, sign, second, values] if is_name else [first, sign, second]
 
     def passed(self, strength: str, detail: str = "", relation: Sequence[Any] = ()) -> None:
         """Show the line, which holds nothing that could differ between machines."""
@@ -141,7 +137,9 @@ class Verdict:
             "compared": compared,
             "internal": self.internal,
         }
-        display(_Line(plain, html), metadata={RECORD_KEY: record})
+        display(
+            _Line({"text/plain": plain, "text/html": html}), raw=True, metadata={RECORD_KEY: record}
+        )
 
     def failed(self, reason: str, **sides: Any) -> NoReturn:
         raise CheckFailed(self.claim, f"{reason} ({self.note})" if self.note else reason, **sides)
@@ -192,18 +190,12 @@ def entries(value: Any) -> dict[tuple[int, ...], Any]:
 
 def is_rounded(value: Any) -> bool:
     """Whether the value is, or holds, a floating-point number."""
-    if isinstance(value, sp.Basic):
-        return bool(value.has(sp.Float))
-    return isinstance(value, float | complex | mpmath.mpf)
+    holds_one = isinstance(value, sp.Basic) and value.has(sp.Float)
+    return holds_one or isinstance(value, float | complex | mpmath.mpf)
 
 
-@dataclass(frozen=True, repr=False)
-class _Line:
-    plain: str
-    html: str
+class _Line(dict):
+    """An output by MIME type. Outside a notebook it is printed, as its plain text."""
 
-    def __repr__(self) -> str:
-        return self.plain
-
-    def _repr_html_(self) -> str:
-        return self.html
+    def __str__(self) -> str:
+        return self["text/plain"]

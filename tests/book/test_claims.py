@@ -79,7 +79,7 @@ def test_the_ledger_reads_back_the_line_that_a_check_leaves(monkeypatch):
     from claims import CLAIM_IN_LINE, check_lines
 
     shown = []
-    monkeypatch.setattr(verdicts, "display", lambda line, metadata: shown.append(line.html))
+    monkeypatch.setattr(verdicts, "display", lambda line, **_: shown.append(line["text/html"]))
     verdicts.Verdict("a-claim", "0 < p", illustration=True).passed("numerical", "2 values")
     page = new_document("page")
     page += [nodes.raw("", "<p>Other output</p>"), nodes.raw("", shown[0])]

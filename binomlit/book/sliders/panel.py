@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from itertools import pairwise
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -104,13 +103,16 @@ class Panel:
         """Write coordinates as SVG path data, whose origin is at the top left."""
         across = _on_grid(coordinates[0], self.xlim, PLOT_WIDTH)
         down = _on_grid(coordinates[1], self.ylim[::-1], PLOT_HEIGHT)
-        commands = ""
-        for (last_x, last_y), (x, y) in pairwise([(nan, nan), *np.broadcast(across, down)]):
-            if joined and not isnan(last_x + last_y + x + y):
-                commands += f"l{x - last_x:z.0f} {y - last_y:z.0f}"
-            elif not isnan(x + y):
-                commands += f"M{x:z.0f} {y:z.0f}" + ("" if joined else "h0")
-        return commands
+        points = np.column_stack(np.broadcast_arrays(across, down))
+        # A point is reached by a step from the last, or by a move where no line joins the two.
+        steps = np.diff(points, axis=0, prepend=nan) * (1 if joined else nan)
+        return "".join(
+            f"M{x:z.0f} {y:z.0f}{'' if joined else 'h0'}"
+            if isnan(dx + dy)
+            else f"l{dx:z.0f} {dy:z.0f}"
+            for x, y, dx, dy in np.hstack([points, steps]).tolist()
+            if not isnan(x + y)
+        )
 
     def svg(self, paths: str) -> str:
         """Draw the axes around `paths`, which the inner `svg` element clips."""
