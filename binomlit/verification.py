@@ -66,9 +66,8 @@ def verify(link: Any, expression: Any = None) -> Report:
     """
     link = Link.named(link)
     interpolated = link.expression is not None
-    if expression is None:
-        expression = link.expression if interpolated else link.name
-    derivation = symbolic.derive(expression)
+    own = link.expression if interpolated else link.name
+    derivation = symbolic.derive(own if expression is None else expression)
     tolerance = INTERPOLATED_TOLERANCE if interpolated else TOLERANCE
     tried = {
         eta: list(compare(link, derivation.outcomes, eta)) for eta in ETAS if link.room(eta) > 0
@@ -99,19 +98,17 @@ def compare(
     expected = [(round(m * p), m) for m in (1000, 10**12) if not math.isnan(p)]
     for y, m in dict.fromkeys([*counts, *expected]):
         model = Model([[1.0]], [y], [m], link=link)
-        truths = zip(precise_row(y, m, *here)[1:], precise_row(y, m, *nearby)[1:])
-        for (method, quantity), (want, moved) in zip(QUANTITIES.items(), truths):
+        wanted, moved = (precise_row(y, m, *terms)[1:] for terms in (here, nearby))
+        slacks = [0] * 4 if link.expression is None else _interpolation_slacks(y, m, *here)
+        for (method, quantity), want, other, slack in zip(
+            QUANTITIES.items(), wanted, moved, slacks
+        ):
             try:
                 got = np.asarray(getattr(model, method)([eta])).item()
+                error = _relative_error(got, want, abs(other - want) + slack)
+                yield None if mpmath.isnan(want) else Comparison(quantity, 1, error, eta, y, m)
             except FitError:
-                want = mpmath.nan
-            if mpmath.isnan(want):
                 yield None
-                continue
-            slack = abs(moved - want)
-            if link.expression is not None:
-                slack += _interpolation_slack(method, y, m, here)
-            yield Comparison(quantity, 1, _relative_error(got, want, slack), eta, y, m)
 
 
 def _against_expression(link: Link, probability: sp.Expr) -> Iterator[Comparison | None]:
@@ -146,16 +143,11 @@ def _rounded(eta: float) -> Any:
     return eta * (1 - mpmath.mpf(ROUNDING_OF_ETA))
 
 
-def _interpolation_slack(method: str, y: int, m: int, outcomes: list[tuple]) -> Any:
-    """An interpolated term has 13 digits, and so the difference of two can have fewer."""
-    y_term, f_term = (
-        abs(count * outcome[2 if method == "hessian" else 1]) if count else 0
-        for count, outcome in zip((y, m - y), outcomes)
-    )
-    cancelled = 2e-13 * min(y_term, f_term) * (method in ("score", "hessian"))
-    if method == "loglik" and 0 < y < m:
-        cancelled = 2e-13 * abs(y - m * mpmath.exp(outcomes[0][0]))
-    return cancelled + m * 1e-307
+def _interpolation_slacks(y: int, m: int, success: tuple, failure: tuple) -> list[Any]:
+    """For each quantity. An interpolated term has 13 digits, and a difference of two has fewer."""
+    smaller = (min(abs(y * success[k]), abs((m - y) * failure[k])) for k in (1, 2))
+    cancelled = [abs(y - m * mpmath.exp(success[0])), *smaller, 0] if 0 < y < m else [0] * 4
+    return [2e-13 * size + m * 1e-307 for size in cancelled]
 
 
 def _relative_error(got: float, want: Any, slack: Any) -> float:
@@ -170,8 +162,7 @@ def _relative_error(got: float, want: Any, slack: Any) -> float:
 def _worst(quantity: str, cases: list[Comparison]) -> Comparison:
     cases = [case for case in cases if case.quantity == quantity]
     nothing = Comparison(quantity, 0, math.inf, math.nan, 0, 0)
-    worst = max(cases, key=lambda case: case.error, default=nothing)
-    return worst._replace(points=len(cases))
+    return max(cases, key=lambda case: case.error, default=nothing)._replace(points=len(cases))
 
 
 @np.errstate(all="ignore")
@@ -181,9 +172,12 @@ def _lossy(derivation: symbolic.Derivation, etas: list[float], tolerance: float)
         chances = sp.lambdify(symbolic.eta, derivation.probability, "scipy")(np.array(etas))
     except (NameError, NotImplementedError, TypeError):  # it has no floating-point form at all
         return etas
-    lossy = []
-    for eta, p in zip(etas, np.real(chances)):
-        pairs = zip((np.log(p), np.log(1 - p)), derivation.outcomes)
-        if any(_relative_error(got, outcome(eta)[0], 0) > tolerance for got, outcome in pairs):
-            lossy.append(eta)
-    return lossy
+    logs = np.transpose([np.log(np.real(chances)), np.log(1 - np.real(chances))])
+    return [
+        eta
+        for eta, both in zip(etas, logs)
+        if any(
+            _relative_error(got, outcome(eta)[0], 0) > tolerance
+            for got, outcome in zip(both, derivation.outcomes)
+        )
+    ]

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import mpmath
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from binomlit.symbolic.precision import Precise, eta, smooth_pieces
 
@@ -72,22 +71,30 @@ def in_eta(expression: object) -> sp.Expr:
     return expression.xreplace({symbols[0]: eta, **exact})
 
 
-def is_specified(curve: sp.Expr) -> bool:
-    """Whether the curve has values, as h(η) has not."""
-    return not curve.atoms(AppliedUndef)
-
-
 @lru_cache(maxsize=64)
 @mpmath.workdps(SCAN_DIGITS)
 def checked_limits(curve: sp.Expr) -> tuple[float, float]:
     """p at η = −∞ and at η = ∞, or a ValueError that says why the curve is no link."""
-    scan = _Scan(curve)
-    places = {at: scan.look(at) for at in sorted(SCAN, key=abs)}
-    scan.require_monotone([places[at] for at in SCAN])
-    low, high = (scan.limit(side) for side in (-1, 1))
-    if low == high:
-        raise scan.refusal("is not monotone", f"it tends to {low:g} at both ends")
+    smooth = smooth_pieces(curve)
+    try:
+        values = Precise(smooth, smooth.diff(eta), smooth.diff(eta).diff(eta))
+        places = [_look(values, at) for at in sorted(SCAN, key=abs)]
+        _require_monotone(values, sorted(places))
+        low, high = (_limit(curve, values, side) for side in (-1, 1))
+        if low == high:
+            raise _Fault(f"is not monotone: it tends to {low:g} at both ends")
+    except (NameError, NotImplementedError) as error:
+        raise ValueError(
+            f"p = {curve} cannot be used: mpmath cannot evaluate its derivatives."
+        ) from error
+    except _Fault as fault:
+        hint = ' For p = exp(η) with η ≤ 0, use link="log".' if curve == sp.exp(eta) else ""
+        raise ValueError(f"p = {curve} {fault}.{hint}") from None
     return low, high
+
+
+class _Fault(Exception):
+    """What is wrong with a curve, and the evidence."""
 
 
 class Place(NamedTuple):
@@ -97,81 +104,64 @@ class Place(NamedTuple):
     curvature: Any
 
 
-class _Scan:
-    def __init__(self, curve: sp.Expr) -> None:
-        self.curve = curve
-        smooth = smooth_pieces(curve)
-        slope = smooth.diff(eta)
-        try:
-            self.values = Precise(smooth, slope, slope.diff(eta))
-            self.values.with_digits(SCAN[len(SCAN) // 2], SCAN_DIGITS)
-        except (NameError, NotImplementedError) as error:
-            raise self.refusal(
-                "cannot be used", "mpmath cannot evaluate its derivatives"
-            ) from error
+def _look(values: Precise, at: Any) -> Place:
+    """At one precision, which is five times as quick, unless that leaves a doubt."""
+    place = Place(mpmath.mpf(at), *values.with_digits(at, SCAN_DIGITS))
+    # A tiny slope that is right is the same at a second precision. Rounding error is not.
+    is_noise = NEGLIGIBLE_SLOPE < abs(place.slope) < 1e-20 and not mpmath.almosteq(
+        place.slope, values.with_digits(at, SCAN_DIGITS + 10)[1], rel_eps=1e-5, abs_eps=0
+    )
+    if is_noise or not _is_probability(place.p):
+        place = Place(place.at, *values(at))
+    if not _is_probability(place.p):
+        value = "not a real number" if mpmath.isnan(place.p) else mpmath.nstr(place.p, 6)
+        raise _Fault(f"is not a probability: at η = {float(at):.4g} it is {value}")
+    return place
 
-    def refusal(self, fault: str, evidence: str) -> ValueError:
-        hint = ' For p = exp(η) with η ≤ 0, use link="log".' if self.curve == sp.exp(eta) else ""
-        return ValueError(f"p = {self.curve} {fault}: {evidence}.{hint}")
 
-    def look(self, at: Any) -> Place:
-        place = Place(mpmath.mpf(at), *self.values.with_digits(at, SCAN_DIGITS))
-        if not _is_probability(place.p) or self._is_noise(place):
-            place = Place(place.at, *self.values(at))
-        if not _is_probability(place.p):
-            value = "not a real number" if mpmath.isnan(place.p) else mpmath.nstr(place.p, 6)
-            raise self.refusal("is not a probability", f"at η = {float(at):.4g} it is {value}")
-        return place
-
-    def _is_noise(self, place: Place) -> bool:
-        """A tiny slope that is right is the same at a second precision. Rounding error is not."""
-        if not NEGLIGIBLE_SLOPE < abs(place.slope) < 1e-20:
-            return False
-        again = self.values.with_digits(place.at, SCAN_DIGITS + 10)[1]
-        return not abs(again - place.slope) < 1e-5 * abs(again)
-
-    def require_monotone(self, places: list[Place]) -> None:
-        gaps, seen = list(pairwise(places)), list(places)
-        self._require_one_direction(seen)
-        while gaps and len(seen) < MOST_LOOKS:
-            a, b = gaps.pop()
-            width = b.at - a.at
-            # The trapezium rule, with its end correction.
-            explained = (
-                width * (a.slope + b.slope) / 2 + width**2 * (a.curvature - b.curvature) / 12
+def _require_monotone(values: Precise, places: list[Place]) -> None:
+    """Halve each gap until the slopes at its ends explain the change across it."""
+    gaps, seen = list(pairwise(places)), list(places)
+    _require_one_direction(seen)
+    while gaps and len(seen) < MOST_LOOKS:
+        a, b = gaps.pop()
+        width = b.at - a.at
+        # The trapezium rule, with its end correction.
+        explained = width * (a.slope + b.slope) / 2 + width**2 * (a.curvature - b.curvature) / 12
+        if abs(b.p - a.p - explained) <= UNEXPLAINED_CHANGE:
+            continue
+        if width < NARROWEST * max(1, abs(a.at)):
+            raise _Fault(f"is not continuous: it jumps at η = {float(a.at):z.4f}")
+        seen.append(_look(values, (a.at + b.at) / 2))
+        gaps += [(a, seen[-1]), (seen[-1], b)]
+    _require_one_direction(seen)
+    for place in sorted(seen, key=lambda place: abs(place.at)):
+        if place.slope == 0 and values.form_at(place.at)[1].equals(0):
+            raise _Fault(
+                f"is not strictly monotone: it is flat at η = {float(place.at):.4g}, "
+                "so p does not determine η"
             )
-            if abs(b.p - a.p - explained) <= UNEXPLAINED_CHANGE:
-                continue
-            if width < NARROWEST * max(1, abs(a.at)):
-                raise self.refusal("is not continuous", f"it jumps at η = {float(a.at):z.4f}")
-            seen.append(self.look((a.at + b.at) / 2))
-            gaps += [(a, seen[-1]), (seen[-1], b)]
-        self._require_one_direction(seen)
-        for place in sorted(seen, key=lambda place: abs(place.at)):
-            if place.slope == 0 and self.values.form_at(place.at)[1].equals(0):
-                evidence = f"it is flat at η = {float(place.at):.4g}, so p does not determine η"
-                raise self.refusal("is not strictly monotone", evidence)
 
-    def _require_one_direction(self, places: list[Place]) -> None:
-        slopes = [place for place in places if abs(place.slope) > NEGLIGIBLE_SLOPE]
-        least = min(slopes, key=lambda place: place.slope, default=places[0])
-        greatest = max(slopes, key=lambda place: place.slope, default=places[0])
-        if least.slope < 0 < greatest.slope:
-            evidence = (
-                f"it rises at η = {float(greatest.at):.4g} and falls at η = {float(least.at):.4g}"
-            )
-            raise self.refusal("is not monotone", evidence)
 
-    def limit(self, side: int) -> float:
-        near, far = (self.look(side * at).p for at in (FAR, FAR**3))
-        if abs(near) < 1e-30:
-            return 0.0
-        if abs(near - far) <= 1e-18 * abs(far):
-            return float(far)
-        limit = sp.limit(self.curve, eta, side * sp.oo)  # for a tail as slow as 1 / log η
-        if not (limit.is_comparable and 0 <= limit <= 1):
-            raise self.refusal("is not a probability with limits", f"it tends to {limit}")
-        return float(limit)
+def _require_one_direction(places: list[Place]) -> None:
+    slopes = {one.slope: float(one.at) for one in places if abs(one.slope) > NEGLIGIBLE_SLOPE}
+    if slopes and min(slopes) < 0 < max(slopes):
+        raise _Fault(
+            f"is not monotone: it rises at η = {slopes[max(slopes)]:.4g} "
+            f"and falls at η = {slopes[min(slopes)]:.4g}"
+        )
+
+
+def _limit(curve: sp.Expr, values: Precise, side: int) -> float:
+    near, far = (_look(values, side * at).p for at in (FAR, FAR**3))
+    if abs(near) < 1e-30:
+        return 0.0
+    if abs(near - far) <= 1e-18 * abs(far):
+        return float(far)
+    limit = sp.limit(curve, eta, side * sp.oo)  # for a tail as slow as 1 / log η
+    if not (limit.is_comparable and 0 <= limit <= 1):
+        raise _Fault(f"is not a probability with limits: it tends to {limit}")
+    return float(limit)
 
 
 def _is_probability(p: Any) -> bool:

@@ -1,14 +1,23 @@
 """One row's log-likelihood and its derivatives in η, from the probability mass (chapter 4)."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
+import mpmath
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
-from binomlit.symbolic.curves import CURVES, checked_limits, is_specified, named_curve
+from binomlit.symbolic.curves import CURVES, checked_limits, named_curve
 from binomlit.symbolic.precision import CORNERED, Outcome, eta, smooth_pieces
-from binomlit.symbolic.sums import Sums, exact_sums, precise_sums
+from binomlit.symbolic.sums import (
+    WORKING_DIGITS,
+    Sums,
+    exact_number,
+    precise_number,
+    precise_row,
+    summed,
+)
 
 y = sp.Symbol("y", integer=True, nonnegative=True)
 m = sp.Symbol("m", integer=True, positive=True)
@@ -42,7 +51,7 @@ def derive(link: Any) -> "Derivation":
 
 @lru_cache(maxsize=64)
 def _derivation(curve: sp.Expr) -> "Derivation":
-    if is_specified(curve) and curve not in CURVES.values():
+    if not curve.atoms(AppliedUndef) and curve not in CURVES.values():  # h(η) has no values
         checked_limits(curve)
     return Derivation(sp.piecewise_fold(smooth_pieces(curve)) if curve.has(*CORNERED) else curve)
 
@@ -109,8 +118,20 @@ class Derivation:
         stands for the decimal that it prints as. `trials` may be one number for all rows.
         """
         row = sp.Tuple(self.probability, self.loglik, self.score, self.hessian, self.information)
-        return exact_sums(sp.Lambda((y, m, eta), row), X, successes, trials, beta, offset, weights)
+        sums = summed(
+            # The counts go in first, so that an outcome never seen adds 0 even where its log is −∞.
+            lambda count, size, at: row.xreplace({y: count, m: size}).subs(eta, at),
+            exact_number,
+            X,
+            beta,
+            successes=successes,
+            trials=trials,
+            offset=offset,
+            weights=weights,
+        )
+        return Sums(*(sp.Matrix(part) if isinstance(part, list) else part for part in sums))
 
+    @mpmath.workdps(WORKING_DIGITS)
     def precise(
         self,
         X: Any,
@@ -124,7 +145,17 @@ class Derivation:
 
         A float stands for its exact binary value, as it does in `binomlit.Model`.
         """
-        return precise_sums(self.outcomes, X, successes, trials, beta, offset, weights)
+        success, failure = map(cache, self.outcomes)
+        return summed(
+            lambda count, size, at: precise_row(count, size, success(at), failure(at)),
+            precise_number,
+            X,
+            beta,
+            successes=successes,
+            trials=trials,
+            offset=offset,
+            weights=weights,
+        )
 
     def _tidy(self, expression: sp.Expr) -> sp.Expr:
         """The shortest of a few equal forms of an expression that is linear in y and m."""

@@ -19,6 +19,7 @@ LARGEST_ARGUMENT = mpmath.mpf(2) ** 1100
 
 _tail, _bounded, _log_either = sp.symbols("upper_tail bounded log_either", cls=sp.Function)
 CORNERED = (sp.Abs, sp.Min, sp.Max, sp.Heaviside, sp.sign)
+_INTEGRALS = (sp.erf, sp.erfc, sp.lowergamma, sp.uppergamma)
 _SLOW_GROWING = (sp.log, sp.atan, sp.acot, sp.asinh, sp.Abs, sp.Piecewise, _log_either)
 
 
@@ -26,16 +27,13 @@ class Precise:
     """Functions of η that can be evaluated anywhere, to 30 significant digits."""
 
     def __init__(self, *expressions: sp.Expr) -> None:
-        self._expressions = sp.Tuple(*expressions)
-        if self._expressions.replace(_log_either, sp.Add).has(AppliedUndef):
+        if sp.Tuple(*expressions).replace(_log_either, sp.Add).has(AppliedUndef):
             raise ValueError("An unspecified function has no values: give an expression for p.")
-        self._conditions = list(self._expressions.atoms(sp.Rel))
-        self._integrals = list(
-            self._expressions.atoms(sp.erf, sp.erfc, sp.lowergamma, sp.uppergamma)
+        self._expressions = sp.Tuple(*expressions).replace(
+            lambda part: isinstance(part, _INTEGRALS), _by_its_tails
         )
-        arguments = [function.args[-1] for function in self._integrals]
-        sides = [side for argument in arguments for side in (argument > 1, argument < -1)]
-        self._region = _compile([*self._conditions, *sides])
+        self._conditions = list(self._expressions.atoms(sp.Rel))
+        self._region = _compile(self._conditions)
         self._forms: dict[tuple[bool, ...], tuple[list[sp.Expr], Callable]] = {}
 
     def __call__(self, at: Any) -> tuple[Any, ...]:
@@ -72,13 +70,7 @@ class Precise:
         # Where pieces meet, every one is taken from the right, or their slopes would be mixed.
         region = tuple(self._region(mpmath.fadd(at, NOTHING, exact=True)))
         if region not in self._forms:
-            pieces = {rule: sp.S(holds) for rule, holds in zip(self._conditions, region)}
-            sides = region[len(pieces) :]
-            tails = {
-                function: _by_its_tail(function, above - below)
-                for function, above, below in zip(self._integrals, sides[::2], sides[1::2])
-            }
-            form = list(self._expressions.xreplace(tails).xreplace(pieces))
+            form = list(self._expressions.xreplace(dict(zip(self._conditions, map(sp.S, region)))))
             self._forms[region] = form, _compile(form)
         return self._forms[region]
 
@@ -108,17 +100,18 @@ def _sign_in_two_pieces(x: sp.Expr) -> sp.Expr:
     return sp.Piecewise((1, x > 0 if x.could_extract_minus_sign() else x >= 0), (-1, True))
 
 
-def _by_its_tail(function: sp.Function, side: int) -> sp.Expr:
-    """An integral as a constant and its small part. `side` is ±1 if its argument is beyond ±1.
+def _by_its_tails(integral: sp.Function) -> sp.Expr:
+    """An integral in pieces, each of which is a constant and a small part.
 
     SymPy then cancels the constants, as no precision could: 1 − Φ(700) is about 10⁻¹⁰⁶⁴⁰⁵.
     """
-    if isinstance(function, sp.erf | sp.erfc):
-        erf = side * (1 - _tail(side * function.args[0])) if side else sp.erf(*function.args)
-        return erf if isinstance(function, sp.erf) else 1 - erf
-    small = sp.uppergamma if side else sp.lowergamma
-    whole = sp.gamma(function.args[0])
-    return function if isinstance(function, small) else whole - small(*function.args)
+    x, whole = integral.args[-1], sp.gamma(integral.args[0])
+    if isinstance(integral, sp.lowergamma):
+        return sp.Piecewise((whole - sp.uppergamma(*integral.args), x > 1), (integral, True))
+    if isinstance(integral, sp.uppergamma):
+        return sp.Piecewise((integral, x > 1), (whole - sp.lowergamma(*integral.args), True))
+    erf = sp.Piecewise((1 - _tail(x), x > 1), (_tail(-x) - 1, x < -1), (sp.erf(x), True))
+    return erf if isinstance(integral, sp.erf) else 1 - erf
 
 
 def _one_fraction(chance: sp.Expr) -> sp.Expr:
@@ -134,11 +127,9 @@ def _one_fraction(chance: sp.Expr) -> sp.Expr:
 
 
 def _agree(a: Any, b: Any, digits: int) -> bool:
-    if not (mpmath.isfinite(a) and mpmath.isfinite(b)):
-        return False
-    if b != 0 and abs(a - b) <= abs(b) * 10.0**-SETTLED_DIGITS:
-        return True
-    return digits >= DIGITS_FOR_ZERO and abs(a - b) < NOTHING
+    """To 30 digits, or, with digits enough, in being nothing. No infinity or nan agrees."""
+    nothing = NOTHING if digits >= DIGITS_FOR_ZERO else 0
+    return abs(a - b) < max(nothing, abs(b) * 10.0**-SETTLED_DIGITS)
 
 
 def _compile(expressions: list[sp.Expr]) -> Callable:

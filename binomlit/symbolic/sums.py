@@ -1,13 +1,11 @@
 """From one row to a design: ℓ = Σ w ℓᵢ, U = Σ w ℓᵢ′ xᵢ and H = Σ w ℓᵢ″ xᵢ xᵢᵀ (chapter 4)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
 import mpmath
 import sympy as sp
-
-from binomlit.symbolic.precision import Outcome
 
 # Enough for η = x'β to be exact, and for log C(m, y) to cancel at any m that float64 can count.
 WORKING_DIGITS = 80
@@ -24,32 +22,60 @@ class Sums(NamedTuple):
     information: Any
 
 
-class Row(NamedTuple):
-    x: list[Any]
-    successes: Any
-    trials: Any
-    eta: Any
-    weight: Any
+def summed(
+    row_terms: Callable[[Any, Any, Any], Any],
+    number: Callable[[Any], Any],
+    X: Any,
+    beta: Any,
+    **columns: Any,
+) -> Sums:
+    """Add up the rows that have trials and weight, with each entry read by `number`.
+
+    `row_terms` maps y, m and η to p, ℓ, ℓ′, ℓ″ and the information. The `columns` are the
+    successes, trials, offset and weights, in that order.
+    """
+    X = getattr(X, "values", X)  # a data frame's
+    X = [[*map(number, x)] for x in (X.tolist() if hasattr(X, "tolist") else X)]
+    beta, means, used = [*map(number, beta)], [], []
+    records = (map(number, _column(name, given, len(X))) for name, given in columns.items())
+    for i, (x, y, m, offset, weight) in enumerate(zip(X, *records)):
+        if len(x) != len(beta):
+            raise ValueError(f"Row {i} of X has {len(x)} entries, and beta has {len(beta)}.")
+        if sp.sympify(y).is_negative or sp.sympify(m - y).is_negative:
+            raise ValueError(f"Row {i} has {y} successes in {m} trials.")
+        eta = sum(a * b for a, b in zip(x, beta)) + offset
+        p, *terms = row_terms(y, m, eta)
+        means.append((p, m * p))
+        if weight * m != 0:
+            used.append((weight, x, terms))
+            if sp.sympify(p - 1).is_positive:
+                raise ValueError(
+                    f"Row {i} has η = {sp.N(eta, 4)}, where this link gives p = {sp.N(p, 4)}, "
+                    "which is no probability. Choose a beta that keeps p within 1 in every row."
+                )
+
+    def total(which: int, *indices: int) -> Any:
+        shares = (weight * terms[which] * prod(x[j] for j in indices) for weight, x, terms in used)
+        return sum(shares, number(0))
+
+    each = range(len(beta))
+    return Sums(
+        probability=[p for p, _ in means],
+        expected_counts=[count for _, count in means],
+        loglik=total(0),
+        score=[total(1, j) for j in each],
+        hessian=[[total(2, i, j) for j in each] for i in each],
+        information=[[total(3, i, j) for j in each] for i in each],
+    )
 
 
-def exact_sums(row_terms: sp.Lambda, *design: Any) -> Sums:
-    """`row_terms` maps (y, m, η) to p, ℓ, ℓ′, ℓ″ and the information."""
-    rows = list(_rows(_exact, *design))
-    *counts, at = row_terms.variables
-    # The counts go in first, so that an outcome never seen adds 0 even where its log is −∞.
-    terms = [
-        row_terms.expr.xreplace(dict(zip(counts, (r.successes, r.trials)))).subs(at, r.eta)
-        for r in rows
-    ]
-    p, counts, loglik, *arrays = _assemble(rows, terms)
-    return Sums(sp.Matrix(p), sp.Matrix(counts), loglik, *map(sp.Matrix, arrays))
-
-
-def precise_sums(outcomes: tuple[Outcome, Outcome], *design: Any) -> Sums:
-    with mpmath.workdps(WORKING_DIGITS):
-        rows = list(_rows(_precise, *design))
-        known = {at: [outcome(at) for outcome in outcomes] for at in {row.eta for row in rows}}
-        return _assemble(rows, [precise_row(r.successes, r.trials, *known[r.eta]) for r in rows])
+def _column(name: str, given: Any, count: int) -> list[Any]:
+    """One number stands for all rows. Nothing stands for no offset, or else for ones."""
+    given = (0 if name == "offset" else 1) if given is None else given
+    values = list(given) if hasattr(given, "__len__") else [given] * count
+    if len(values) != count or not values:
+        raise ValueError(f"X has {count} rows, and {name} has {len(values)} values.")
+    return values
 
 
 @mpmath.workdps(WORKING_DIGITS)
@@ -64,73 +90,12 @@ def precise_row(y: Any, m: Any, success: tuple, failure: tuple) -> tuple[Any, ..
     return mpmath.exp(success[0]), coefficient + loglik, score, hessian, information
 
 
-def _assemble(rows: list[Row], terms: list[Any]) -> Sums:
-    """Add up the rows' terms, leaving out rows with no trials or no weight."""
-    for i, (row, (p, *_)) in enumerate(zip(rows, terms)):
-        if row.weight * row.trials != 0 and sp.sympify(p - 1).is_positive:
-            raise ValueError(
-                f"Row {i} has η = {sp.N(row.eta, 4)}, where this link gives p = {sp.N(p, 4)}, "
-                "which is no probability. Choose a beta that keeps p within 1 in every row."
-            )
-    columns = range(len(rows[0].x))
-    used = [(row, term) for row, term in zip(rows, terms) if row.weight != 0 and row.trials != 0]
-
-    def total(which: int, *indices: int) -> Any:
-        shares = (row.weight * term[which] * prod(row.x[j] for j in indices) for row, term in used)
-        return sum(shares, 0 * rows[0].weight)
-
-    return Sums(
-        probability=[term[0] for term in terms],
-        expected_counts=[row.trials * term[0] for row, term in zip(rows, terms)],
-        loglik=total(1),
-        score=[total(2, j) for j in columns],
-        hessian=[[total(3, i, j) for j in columns] for i in columns],
-        information=[[total(4, i, j) for j in columns] for i in columns],
-    )
+def exact_number(value: Any) -> sp.Expr:
+    """A float stands for the decimal that it prints as."""
+    number = sp.sympify(1 * value, strict=True)  # times one, a truth value is a number
+    return sp.Rational(repr(float(number))) if number.is_Float else number
 
 
-def _rows(
-    number: Callable, X: Any, successes: Any, trials: Any, beta: Any, offset: Any, weights: Any
-) -> Iterator[Row]:
-    X = getattr(X, "values", X)  # a data frame's
-    X = X.tolist() if hasattr(X, "tolist") else list(X)
-    beta = [number(b) for b in beta]
-
-    def column(given: Any, default: int, name: str) -> list[Any]:
-        given = default if given is None else given
-        values = list(given) if hasattr(given, "__len__") else [given] * len(X)
-        if len(values) != len(X) or not values:
-            raise ValueError(f"X has {len(X)} rows, and {name} has {len(values)} values.")
-        return [number(value) for value in values]
-
-    columns = (
-        column(successes, 0, "successes"),
-        column(trials, 1, "trials"),
-        column(offset, 0, "offset"),
-        column(weights, 1, "weights"),
-    )
-    for i, (entries, y, m, shift, weight) in enumerate(zip(X, *columns)):
-        x = [number(entry) for entry in entries]
-        if len(x) != len(beta):
-            raise ValueError(f"Row {i} of X has {len(x)} entries, and beta has {len(beta)}.")
-        if sp.sympify(y).is_negative or sp.sympify(m - y).is_negative:
-            raise ValueError(f"Row {i} has {y} successes in {m} trials.")
-        yield Row(x, y, m, sum(a * b for a, b in zip(x, beta)) + shift, weight)
-
-
-def _plain(value: Any) -> Any:
-    """A Python number for a NumPy one, and 0 or 1 for a truth value."""
-    value = value.item() if hasattr(value, "item") else value
-    return int(value) if isinstance(value, bool) else value
-
-
-def _exact(value: Any) -> sp.Expr:
-    value = _plain(value)
-    return sp.Rational(repr(value)) if isinstance(value, float) else sp.sympify(value, strict=True)
-
-
-def _precise(value: Any) -> Any:
-    value = _plain(value)
-    if not isinstance(value, int | float):
-        value = sp.sympify(value, strict=True).evalf(WORKING_DIGITS)
-    return mpmath.mpf(value)
+def precise_number(value: Any) -> Any:
+    """A float stands for its binary value."""
+    return mpmath.mpf(sp.sympify(1 * value, strict=True).evalf(WORKING_DIGITS))
