@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,10 +78,8 @@ class AssayDesignInfo(DesignInfo):
 
     def by_group_and_q(self, q: Any) -> pd.Index:
         """The index of a table of effective doses."""
-        shares = pd.Index(q, name="q")
-        return (
-            shares if self.columns.by is None else pd.MultiIndex.from_product([self.groups, shares])
-        )
+        index = pd.MultiIndex.from_product([self.groups, pd.Index(q, name="q")])
+        return index.droplevel(0) if self.columns.by is None else index
 
     def intercept(self, rows: Rows) -> int:
         return 0
@@ -189,7 +188,6 @@ def read_assay(
     # A picture shows the controls of no curve with the first group that they serve.
     served = np.append(np.flatnonzero(ends[0] == COMMON_FLOOR), -1)[0]
     slope, others = scale.label.format(dose), [f"{by}[T.{level}]" for level in levels[1:]]
-    parallel = parallel and bool(others)
     grouping = f"{by} {'+' if parallel else '*'} " if others else ""
     return AssayDesignInfo(
         names=("Intercept", *others, slope, *(f"{one}:{slope}" for one in others if not parallel)),
@@ -198,7 +196,15 @@ def read_assay(
         columns=columns,
         scale=scale,
         doses=Doses(
-            x[kept], places[kept], y[kept], f[kept], levels, parallel, asymptotes, ends, description
+            x[kept],
+            places[kept],
+            y[kept],
+            f[kept],
+            levels,
+            parallel and bool(others),
+            asymptotes,
+            ends,
+            description,
         ),
         table=table,
         missing=missing,
@@ -207,18 +213,15 @@ def read_assay(
 
 
 def _checked_columns(table: Table, given: Columns) -> Columns:
-    names: Any = {
-        role: column_name(role, name, table.names) for role, name in given._asdict().items()
-    }
-    for role, name in names.items():
-        roles = [f"{one}=" for one in names if names[one] == name]
-        if name is None and role in ("successes", "dose"):
-            raise DataError(f"{role}= must name a column.")
-        if name is not None and len(roles) > 1:
+    names = Columns(*(column_name(*role, table.names) for role in given._asdict().items()))
+    if names.successes is None or names.dose is None:
+        raise DataError("successes= and dose= must each name a column.")
+    for (one, name), (other, same) in combinations(names._asdict().items(), 2):
+        if name == same and name is not None:
             raise DataError(
-                f"{' and '.join(roles)} both name the column {name!r}. Each needs its own."
+                f"{one}= and {other}= both name the column {name!r}. Each needs its own."
             )
-    return Columns(**names)
+    return names
 
 
 def _asymptotes(

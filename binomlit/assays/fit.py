@@ -51,12 +51,6 @@ class FloorCeilingFit(Fit):
         response = super().residuals("response", **options)
         return response / self._design_info.data_labels.per_input_row(slope, kind)
 
-    def goodness_of_fit(self) -> pd.DataFrame:
-        """As `Fit.goodness_of_fit`, without the tests that add a term to η."""
-        table = super().goodness_of_fit()
-        table.loc[["link", "calibration"]] = np.nan, 0, np.nan, "p depends on more than η"
-        return table
-
     def plot(self, x: str | None = None, by: Any = None, **options: Any) -> Any:
         """As `Fit.plot`, against the dose by default, since η alone does not give p."""
         columns = self._design_info.columns
@@ -126,7 +120,7 @@ def asymptote_limit(estimate: FloorCeilingEstimate, which: int, side: int, targe
     def distance(held: float) -> float:
         results = search.maxima([estimate.theta], on_angle, angle_of(np.clip([held], 0, 1)))
         best = estimate.criterion.relative_loglik(results[0].theta) if results else -np.inf
-        return float(np.sqrt(2 * max(estimate.relative_loglik - best, 0) / estimate.dispersion))
+        return float(np.sqrt(estimate.statistic(estimate.relative_loglik - best)))
 
     at_edge = np.where(on_angle[0], angle_of(edge), estimate.theta)
     if estimate.criterion.relative_loglik(at_edge) > -np.inf and distance(edge) < target:

@@ -276,8 +276,8 @@ class ManyFits:
         self.separated[copies] = single.separation is not None
         self.aliased[copies], self._rivals[copies] = bool(single.basis.aliased), bool(single.rivals)
         self.boundary[copies] = single.on_boundary
-        if not single.overdispersion:  # whose deviance is costly, and of no use to its bootstrap
-            self._deviance[copies] = single.deviance
+        # The beta-binomial's deviance is costly, and of no use to its bootstrap.
+        self._deviance[copies] = np.nan if single.overdispersion else single.deviance
         return single
 
 
@@ -289,39 +289,43 @@ def _stacked_fits(
 
     The link is concave, and the weights are in the counts.
     """
-    link, count, scale = estimator.link, block.X.shape[0], block.X.column_scale()
-
-    def likelihood_of(block: Block) -> Likelihood:
-        return Likelihood(Rows([block], count), link, scale)
-
-    def newton(likelihood: Likelihood, theta: Floats, steps: int) -> tuple[Any, ...]:
-        if not link.is_constrained:
-            result = maximise(likelihood, theta, steps, LAST_STEP)
-            return result.theta, result.converged, *certify(likelihood, result, term_scale)
-        bounded = Constrained.over(likelihood, term_scale)
-        theta, _, converged, _ = result = bounded.maximise(theta, 2 * steps)
-        return theta, converged, bounded.cov_factor(theta)[0], bounded.certify(result)
-
-    def in_stages(solve: Any, stages: Sequence[int], places: Indices, theta: Floats) -> Any:
-        finished = []
-        for steps in stages:
-            stack = likelihood_of(some_sets(block, places))
-            theta, converged, factors, proved = solve(stack, np.asfortranarray(theta), steps)
-            finished.append((places[proved], theta[proved], factors[proved]))
-            places, theta = places[~converged], theta[~converged]
-            if not len(places):
-                break
-        return tuple(map(np.concatenate, zip(*finished)))
-
-    theta = least_squares_start(likelihood_of(block))
-    theta = moved_inside(Rows([block], count), theta) if link.is_constrained else theta
-    maxima = in_stages(newton, NEWTON_STAGES, np.arange(len(theta)), theta)
+    link, rows = estimator.link, Rows([block], block.X.shape[0])
+    whole = Likelihood(rows, link, block.X.column_scale())
+    theta = least_squares_start(whole)
+    theta = moved_inside(rows, theta) if link.is_constrained else theta
+    newton = partial(_newton_steps, term_scale=term_scale)
+    maxima = _in_stages(whole, newton, NEWTON_STAGES, np.arange(len(theta)), theta)
     if estimator.is_plain or not len(maxima[0]):
         return maxima
     if estimator.overdispersion:
-        return in_stages(stacked_maxima, [8], *maxima[:2])
-    solve = partial(stacked_roots, method=estimator.method, transform=transform)
-    return in_stages(solve, SCORING_STAGES, *maxima[:2])
+        return _in_stages(whole, stacked_maxima, [8], *maxima[:2])
+    scoring = partial(stacked_roots, method=estimator.method, transform=transform)
+    return _in_stages(whole, scoring, SCORING_STAGES, *maxima[:2])
+
+
+def _newton_steps(likelihood: Likelihood, theta: Floats, steps: int, term_scale: Floats) -> Any:
+    """θ, which data sets have converged, the covariance factors, and which maxima are proved."""
+    if not likelihood.link.is_constrained:
+        result = maximise(likelihood, theta, steps, LAST_STEP)
+        return result.theta, result.converged, *certify(likelihood, result, term_scale)
+    bounded = Constrained.over(likelihood, term_scale)
+    theta, _, converged, _ = result = bounded.maximise(theta, 2 * steps)
+    return theta, converged, bounded.cov_factor(theta)[0], bounded.certify(result)
+
+
+def _in_stages(
+    whole: Likelihood, solve: Any, stages: Sequence[int], places: Indices, theta: Floats
+) -> Any:
+    """Solve for the data sets at those places, and set aside after each stage those that end."""
+    finished = []
+    for steps in stages:
+        stack = whole.with_rows(partial(some_sets, which=places))
+        theta, converged, factors, proved = solve(stack, np.asfortranarray(theta), steps)
+        finished.append((places[proved], theta[proved], factors[proved]))
+        if converged.all():
+            break
+        places, theta = places[~converged], theta[~converged]
+    return tuple(map(np.concatenate, zip(*finished)))
 
 
 def _warn_of(many: ManyFits, is_plain: bool) -> None:

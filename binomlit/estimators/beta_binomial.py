@@ -31,6 +31,7 @@ from binomlit.fitting.log_link import active_set
 from binomlit.fitting.mle import MLEstimate, Separated
 from binomlit.fitting.multistart import maximise_from, rivals_of, scattered_starts
 from binomlit.fitting.newton import FEW_ITERATIONS, OptimiserResult, maximise
+from binomlit.fitting.separation.sides import keep
 from binomlit.likelihood.binomial import Likelihood, substitute
 from binomlit.likelihood.mass import saturated_log_mass
 
@@ -211,11 +212,9 @@ def _objective(binomial: MLEstimate) -> BetaBinomial:
             'cannot then be fitted. Use overdispersion="williams" or "quasi".'
         )
 
-    def finite_rows(block: Block) -> Block:
-        kept = block.used & np.isfinite(binomial.eta(block))
-        return block if kept.all() else block.take(np.flatnonzero(kept), block.first)
-
-    rows, basis = binomial.rows.derive(finite_rows), binomial.basis
+    rows, basis = binomial.rows.derive(counted), binomial.basis
+    if binomial.is_at_infinity:
+        rows = rows.derive(lambda block: keep(block, np.isfinite(binomial.eta(block))))
     return BetaBinomial.of(
         rows if basis.is_plain else substitute(rows, basis.transform), binomial.link
     )

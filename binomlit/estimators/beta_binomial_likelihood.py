@@ -5,6 +5,7 @@ when γ is small or m is huge, so Stirling's formula splits a row's mass into tw
 the divergence of y, m − y, a and b from their pooled share, and a small remainder for each total.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -104,15 +105,16 @@ class BetaBinomial:
             np.block([[within, cross], [cross.mT, corner]]),
         )
 
+    def row(self, block: Block, theta: Floats, part: Callable[..., Any]) -> Any:
+        """`row_value` or `row_term` for a block at θ."""
+        logs = self.link.log_probabilities(self.eta(block, theta))
+        return part(
+            block.successes, block.failures, *logs, self.gamma(max(abs(theta[-1]), LEAST_T))
+        )
+
     def relative_loglik(self, theta: Floats) -> float:
         """ℓ less that of the binomial with p = y/m in every row."""
-        gamma = self.gamma(max(abs(theta[-1]), LEAST_T))
-
-        def of_block(block: Block) -> float:
-            logs = self.link.log_probabilities(self.eta(block, theta))
-            return block.weigh(row_value(block.successes, block.failures, *logs, gamma)).sum()
-
-        return float(self.rows.total(of_block))
+        return float(self.rows.total(lambda b: b.weigh(self.row(b, theta, row_value)).sum()))
 
     def effective_rows(self, theta: Floats) -> Rows:
         """The rows with their effective counts at θ.
@@ -122,8 +124,7 @@ class BetaBinomial:
         """
 
         def of_block(block: Block) -> Block:
-            logs = self.link.log_probabilities(self.eta(block, theta))
-            row = row_term(block.successes, block.failures, *logs, self.gamma(theta[-1]))
+            row = self.row(block, theta, row_term)
             return block._replace(successes=row.successes, failures=row.failures)
 
         return self.rows.derive(of_block)

@@ -14,6 +14,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block, Rows
@@ -310,8 +311,6 @@ def _require_bounded_penalty(likelihood: Likelihood) -> None:
     infinity, unless the other rows reach p = 1 first and shield it. By Farkas' lemma they do just
     if its bound on η is a positive sum of theirs.
     """
-    from scipy.optimize import nnls
-
     rows, link, scale = likelihood.rows, likelihood.link, likelihood.column_scale
     if not rows.total(lambda block: np.count_nonzero(block.failures < 0.5)):
         return
@@ -332,7 +331,9 @@ def _require_bounded_penalty(likelihood: Likelihood) -> None:
     distances = np.linalg.norm(bounds[is_exposed] - bounds.mean(axis=0), axis=1)
     exposed = bounds[is_exposed][np.argsort(-distances)]
     while len(exposed):
-        shares, left = nnls(shields.T, exposed[0], maxiter=100 * bounds.shape[1] + 3 * len(shields))
+        shares, left = scipy.optimize.nnls(
+            shields.T, exposed[0], maxiter=100 * bounds.shape[1] + 3 * len(shields)
+        )
         if left > 1e-10:
             raise NoMaximumError(
                 f"Under the {link.name} link, Jeffreys' penalty grows without bound as p nears 1 "

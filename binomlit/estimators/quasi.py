@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 
-from binomlit.data.matrix import Dense
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Rows
 from binomlit.errors import DataError, FitError
 from binomlit.estimators.pearson import dispersion_df, pearson_statistic
 from binomlit.fitting.estimate import Estimate
@@ -54,8 +54,6 @@ def with_dispersion(binomial: Estimate, dispersion: float, df: float) -> Estimat
 
 def williams(binomial: Estimate) -> Estimate:
     """Var(y) = m p q (1 + (m − 1) ρ): the reweighted fit whose X² equals its degrees of freedom."""
-    from scipy.optimize import brentq
-
     binomial.require_weight_kind("Williams' correlation")
     rows, link, df = binomial.rows, binomial.link, dispersion_df(binomial)
     if pearson_statistic(binomial) <= df:
@@ -73,15 +71,16 @@ def williams(binomial: Estimate) -> Estimate:
             "of freedom even if the trials of each group always agree. Look for outlying rows or "
             "a missing term; if each group does act as one, fit it as a single 0/1 row."
         )
-    rho = brentq(shortfall, 0.0, 1.0, xtol=1e-30, rtol=1e-12, maxiter=500)
+    rho = scipy.optimize.brentq(shortfall, 0.0, 1.0, xtol=1e-30, rtol=1e-12, maxiter=500)
     if abs(shortfall(rho)) > 1e-6:
         raise FitError(
             "Williams' method has no solution: as ρ grows the fit jumps from one local maximum to "
             "another, and Pearson's statistic jumps past its degrees of freedom. Try another link."
         )
     weighted = binomial_fit(discounted(rows, rho), link)
-    weighted = replace(weighted, rows=rows, weight_kind=binomial.weight_kind)
-    return replace(weighted, **WILLIAMS, rho=rho, t_df=df)
+    return replace(
+        weighted, rows=rows, weight_kind=binomial.weight_kind, **WILLIAMS, rho=rho, t_df=df
+    )
 
 
 def discounted(rows: Rows, rho: float) -> Rows:
@@ -97,16 +96,3 @@ def discounted(rows: Rows, rho: float) -> Rows:
 def binomial_fit(rows: Rows, link: Link) -> MLEstimate:
     """The ordinary fit to altered rows, which is what each method of this chapter comes down to."""
     return maximum_likelihood(rows, Likelihood.of(rows, link))
-
-
-def null_deviance(estimate: Estimate, has_intercept: bool) -> float:
-    """For an estimate with a ρ, which is kept. Without an intercept, η is the offset alone."""
-
-    def intercept_only(block: Block) -> Block:
-        block = block.take(np.flatnonzero(block.used), block.first)
-        return block._replace(X=Dense(np.ones((block.X.shape[0], int(has_intercept)))))
-
-    rows = estimate.rows.derive(intercept_only)
-    weighted = discounted(rows, estimate.rho or 0.0)
-    beta = binomial_fit(weighted, estimate.link).beta if has_intercept else np.zeros(0)
-    return float(estimate.deviance_on(rows, beta))
