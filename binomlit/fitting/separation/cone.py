@@ -115,7 +115,7 @@ class Search:
         gram = rows.total(lambda block: block.X.gram(block.X.times(inside) ** -2.0))
         # The axes of Dikin's ellipsoid: the moves that change the margins least.
         self.axes = ascent_factor(vectors.T @ gram @ vectors)
-        self.most = 5 + 2 * np.count_nonzero(gram) // len(gram)
+        self.most = 5 + 2 * int(np.count_nonzero(gram)) // len(gram)
         self.pool, sparse = self._broken_by(0 * interior), scipy.sparse
 
         parts = [sparse.csr_array((1, len(gram)))]
