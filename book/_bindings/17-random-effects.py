@@ -288,6 +288,7 @@ def laplace_by_hand(book):
         {r"\hat u": mode, r"Q''(\hat u)": book.at_mode[2]},
         values=[
             u * book.Phi.diff(u).subs(u, 0),
+            2 * book.one_each.series(u, 0, 3).removeO(),
             sp.log(book.one_each),
             sp.log(book.one_each).diff(u, 2).subs(u, 0),
         ],
