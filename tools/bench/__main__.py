@@ -1,33 +1,50 @@
 """Run the benchmark, and rewrite the figures of the Benchmarks appendix.
 
-With words as arguments, run only the workloads whose names hold one. Nothing is then written, but
-the table of pairs if all of its workloads ran.
+An argument that names a section runs and rewrites that section. Any other word runs the workloads
+whose names hold it, and writes nothing.
 """
 
 import sys
+from collections.abc import Callable
+from types import ModuleType
 
-from tools.bench import cluster, contests, growth, report
+from tools.bench import cluster, contests, growth, jobs, matched, mixed, report, sweep
+
+# For each section of workloads: the module that runs one, the workloads, and their table.
+TABLES: dict[str, tuple[ModuleType, list, Callable]] = {
+    "contests": (contests, contests.CONTESTS, report.contests),
+    "jobs": (contests, jobs.WHOLE_JOBS, report.whole_jobs),
+    "pairs": (contests, contests.PAIRS, report.contests),
+    "matched": (matched, matched.WORKLOADS, report.grouped),
+    "mixed": (mixed, mixed.WORKLOADS, report.grouped),
+    "growth": (growth, growth.JOBS, report.growth),
+}
+OTHERS: dict[str, Callable[[], str]] = {
+    "machine": report.machine,
+    "start-up": lambda: report.start_up(growth.start_up()),
+    "cluster": lambda: report.cluster(cluster.run()),
+    "sweep": lambda: report.slowest(list(sweep.run([]))),
+}
 
 
 def main(words: list[str]) -> None:
-    def chosen(workloads: list) -> list:
-        return [each for each in workloads if not words or any(w in each.name for w in words)]
-
-    def race(workloads: list) -> list:
+    sections = set(words or TABLES | OTHERS)
+    words = [word for word in words if word not in TABLES | OTHERS]
+    for section, (runner, workloads, table) in TABLES.items():
         results = []
-        for contest in chosen(workloads):
-            results.append(contests.run(contest))
-            print(report.every_entrant(results[-1]), flush=True)
-        return results
-
-    raced, pairs, grown = race(contests.CONTESTS), race(contests.PAIRS), []
-    if len(pairs) == len(contests.PAIRS):
-        report.write_contests("pairs", pairs)
-    for job in chosen(growth.JOBS):
-        grown.append(growth.run(job))
-        print(*report.growth_row(grown[-1]), sep="  ", flush=True)
-    if not words:
-        report.write(raced, grown, growth.start_up(), cluster.run())
+        for workload in workloads:
+            if section in sections or any(word in workload.name for word in words):
+                results.append(result := runner.run(workload))
+                is_race = runner is contests
+                print(report.every_entrant(result) if is_race else table([result]), flush=True)
+        if section in sections:
+            report.write(section, table(results))
+            if section == "contests":
+                report.save_plot(results)
+    for section in filter(sections.__contains__, OTHERS):
+        figures = OTHERS[section]()
+        print(figures, flush=True)
+        report.write(section, figures)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,12 @@ def single_trials(rows: int, width: int, link: str = "logit", intercept: float =
     return matrix(data.single_trials(rows, width, link, intercept), link)
 
 
+def beside_lbfgs(rows: int, width: int) -> Entrants:
+    """At a tolerance of 1e-8, whatever it takes to agree."""
+    ours, rivals = single_trials(rows, width)
+    return ours, {"scikit-learn lbfgs": lambda _: rivals["scikit-learn lbfgs"](1e-8)}
+
+
 def sorted_rows(rows: int, width: int) -> Entrants:
     X, y, _ = data.single_trials(rows, width)
     order = np.lexsort((X[:, 1], y))
@@ -84,6 +90,7 @@ CONTESTS = [
     Contest("10⁵ × 10", 3, partial(single_trials, 10**5, 10)),
     Contest("10⁶ × 20", 5, partial(single_trials, 10**6, 20)),
     Contest("2·10⁵ × 200", 2, partial(single_trials, 200_000, 200)),
+    Contest("the same, beside lbfgs at 10⁻⁸", 2, partial(beside_lbfgs, 200_000, 200)),
     Contest("probit, 10⁶ × 20", 8, partial(single_trials, 10**6, 20, "probit")),
     Contest("glm, 2·10⁶ rows, four small factors", 10, partial(table, 2 * 10**6, [4, 6, 8, 12])),
     Contest("glm, 5·10⁵ rows, 1,000 levels", 2, partial(table, 500_000, [1000, 20], 4)),

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,8 +44,8 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = [
-    Workload("matched: 20,000 sets of 1:4", 20_000, 5, 1, 10),
-    Workload("matched: 200 strata of 50:50", 200, 100, 50, 2),
+    Workload("20,000 sets of 1:4", 20_000, 5, 1, 10),
+    Workload("200 strata of 50:50", 200, 100, 50, 2),
 ]
 
 
@@ -72,8 +72,8 @@ def clogit(table: pd.DataFrame) -> np.ndarray:
     return np.array(printed.split(), float)
 
 
-def run(workload: Workload) -> dict[str, float]:
-    """Both times, their ratio, and the largest difference between the answers."""
+def run(workload: Workload) -> dict[str, Any]:
+    """Both times, once the answers are seen to agree."""
     table = table_of(workload)
     with threadpool_limits(1):
         times = repeat(
@@ -83,14 +83,6 @@ def run(workload: Workload) -> dict[str, float]:
     gap = np.abs((theirs[1:].reshape(2, -1) - [fit.coef, fit.se]) / fit.se.to_numpy()).max()
     if gap > MOST_DISAGREEMENT:
         raise RuntimeError(f"On {workload.name}, clogit differs by {gap:.2g} standard errors.")
-    return {
-        "binomlit": min(times),
-        "clogit": theirs[0],
-        "ratio": theirs[0] / min(times),
-        "target": workload.target,
-        "difference in se": gap,
-    }
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame({each.name: run(each) for each in WORKLOADS}).T.to_string())
+    peer = None if np.isnan(gap) else (theirs[0], gap, workload.target)
+    entrants = {"binomlit": (min(times), None, None), "clogit": peer}
+    return {"name": workload.name, "entrants": entrants}

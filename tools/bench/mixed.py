@@ -2,18 +2,17 @@
 
 Each entrant goes from a table to coefficients with standard errors, with its default options. The
 peers use Laplace's approximation, so with one grouping factor they do not reach our maximum, and
-the table says how far off they are. With words as arguments, only workloads that hold one are run.
+the table says how far off they are.
 """
 
 import shutil
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -138,42 +137,20 @@ def gpboost(workload: Workload, table: pd.DataFrame) -> Timed | None:
     return timed(fit)
 
 
-def run(workload: Workload) -> dict[str, str]:
-    """One row of the table. Our own error is against a fit with a far finer integral."""
+def run(workload: Workload) -> dict[str, Any]:
+    """Each entrant's time, and its distance from a fit with a far finer integral."""
     table = draw(workload)
-    own = timed(lambda: with_errors(ours(workload, table)))
+    with threadpool_limits(1):
+        own = timed(lambda: with_errors(ours(workload, table)))
+        timings = {
+            "binomlit": (own, None),
+            "glmer": (glmer(workload, table), GLMER_TARGET),
+            "GPBoost": (gpboost(workload, table), workload.gpboost_target),
+        }
     with patch.object(quadrature, "TOLERANCE", 1e-8):
         best = ours(workload, table)
-
-    def error(entrant: Timed) -> str:
-        return f"{np.abs((entrant.coef - best.coef) / best.se).max():.1g} se off"
-
-    is_exact = len(workload.groups) == 1
-    row = {
-        "workload": workload.name,
-        "binomlit": f"{own.seconds:.2g} s, {error(own) if is_exact else 'Laplace'}",
+    entrants = {
+        name: one and (one.seconds, np.abs((one.coef - best.coef) / best.se).max(), target)
+        for name, (one, target) in timings.items()
     }
-    peers = [("glmer", glmer, GLMER_TARGET), ("GPBoost", gpboost, workload.gpboost_target)]
-    for name, peer, target in peers:
-        row[name] = "not installed"
-        if theirs := peer(workload, table):
-            ratio = f"{theirs.seconds / own.seconds:.1f} times" + f" (target {target})" * bool(
-                target
-            )
-            row[name] = f"{theirs.seconds:.2g} s, {error(theirs)}: {ratio}"
-    return row
-
-
-def markdown(rows: list[dict[str, str]]) -> str:
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def main(words: list[str]) -> str:
-    chosen = [one for one in WORKLOADS if not words or any(word in one.name for word in words)]
-    with threadpool_limits(1):
-        return markdown([run(workload) for workload in chosen])
-
-
-if __name__ == "__main__":
-    print(main(sys.argv[1:]))
+    return {"name": workload.name, "entrants": entrants}

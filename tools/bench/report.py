@@ -10,6 +10,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from tools.bench.sweep import LARGE, SMALL, Timing
+
 BOOK = Path(__file__).parents[2] / "book"
 PACKAGES = (
     "numpy",
@@ -20,31 +22,73 @@ PACKAGES = (
     "rustystats",
     "firthmodels",
     "marginaleffects",
+    "gpboost",
 )
 
 Result = dict[str, Any]
 
 
-def write(raced: list[Result], grown: list[Result], start_up: Result, cluster: Result) -> None:
-    _replace("machine", _machine())
-    write_contests("contests", raced)
-    columns = ["job", "size", "at that size", "at ten times"]
-    _replace("growth", _table(columns, map(growth_row, grown)))
-    programs = ([f"`{program}`", _time(seconds)] for program, seconds in start_up.items())
-    _replace("start-up", _table(["program", "time"], programs))
-    _replace("cluster", _cluster(cluster))
-    _plot(raced).savefig(BOOK / "_static" / "benchmarks.png", dpi=130)
-
-
-def write_contests(section: str, raced: list[Result]) -> None:
-    columns = ["workload", "binomlit", "fastest peer", "ratio", "target"]
-    _replace(section, _table(columns, map(_contest_row, raced)))
-
-
-def _replace(section: str, figures: str) -> None:
+def write(section: str, figures: str) -> None:
     page = BOOK / "benchmarks.md"
     pattern = rf"(?s)(% begin {section}\n).*?(% end\n)"
     page.write_text(re.sub(pattern, rf"\1\n{figures}\n\n\2", page.read_text("utf-8")), "utf-8")
+
+
+def contests(raced: list[Result]) -> str:
+    columns = ["workload", "binomlit", "fastest peer", "ratio", "target"]
+    return _table(columns, map(_contest_row, raced))
+
+
+def whole_jobs(raced: list[Result]) -> str:
+    """A row for each job and a column for each size. A ratio under its target is bold."""
+    cells: dict[str, dict[str, str]] = {}
+    for result in raced:
+        job, size = result["name"].rsplit(", ", 1)
+        ratio = _marked(_ratio(result), result["target"])
+        cells.setdefault(job, {})[size] = f"{ratio} ({_time(result['seconds']['binomlit'])})"
+    return _table(["job", *cells[job]], ([job, *row.values()] for job, row in cells.items()))
+
+
+def grouped(results: list[Result]) -> str:
+    """Each entrant has its seconds, its distance from the answer or None, and a target or None."""
+
+    def cell(seconds: float, error: float | None, target: int | None, ours: float) -> str:
+        ratio = f": {_marked(seconds / ours, target or 0)} times" * (seconds != ours)
+        off = "" if error is None else f", {error:.1g} se off" * (error >= 1e-3)
+        return _time(seconds) + ratio + off
+
+    def row(result: Result) -> list[str]:
+        ours = result["entrants"]["binomlit"][0]
+        entrants = result["entrants"].values()
+        return [result["name"], *(cell(*one, ours) if one else "not installed" for one in entrants)]
+
+    return _table(["workload", *results[0]["entrants"]], map(row, results))
+
+
+def growth(grown: list[Result]) -> str:
+    rows = (
+        [one["name"], f"{one['size']:,}", *map(_cost, one["seconds"], one["megabytes"])]
+        for one in grown
+    )
+    return _table(["job", "size", "at that size", "at ten times"], rows)
+
+
+def start_up(seconds: Result) -> str:
+    return _table(["program", "time"], ([f"`{name}`", _time(s)] for name, s in seconds.items()))
+
+
+def slowest(timings: list[Timing]) -> str:
+    """The ten slowest calls on small tables, and on large ones."""
+    parts = []
+    for sizes in (SMALL, LARGE):
+        chosen = sorted((one for one in timings if one.rows in sizes), reverse=True)
+        rows = ([one.call, one.case, f"{one.rows:,}", _time(one.seconds)] for one in chosen[:10])
+        parts += [
+            f"Of {len(chosen):,} calls on {sizes[0]:,} and {sizes[1]:,} rows, "
+            f"{sum(one.seconds > 1 for one in chosen)} take over a second. The slowest:",
+            _table(["call", "fit", "rows", "time"], rows),
+        ]
+    return "\n\n".join(parts)
 
 
 def every_entrant(result: Result) -> str:
@@ -56,9 +100,9 @@ def every_entrant(result: Result) -> str:
     return "\n".join(lines + [f"    {name:32}did not agree" for name in result["disagreed"]])
 
 
-def growth_row(result: Result) -> list[str]:
-    costs = map(_cost, result["seconds"], result["megabytes"])
-    return [result["name"], f"{result['size']:,}", *costs]
+def _marked(ratio: float, target: float) -> str:
+    """Rounded down, so that a miss never prints as its target."""
+    return f"{int(ratio * 10) / 10}" if ratio >= target else f"**{int(ratio * 10) / 10}**"
 
 
 def _fastest_peer(result: Result) -> str:
@@ -90,7 +134,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _machine() -> str:
+def machine() -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     return (
@@ -99,7 +143,7 @@ def _machine() -> str:
     )
 
 
-def _cluster(result: Result) -> str:
+def cluster(result: Result) -> str:
     return (
         "A design of {rows:,} × {columns} takes {data_megabytes:,.0f} MB. On {workers} Dask "
         "workers limited to {limit_megabytes:,} MB between them, it is fitted in {seconds:.0f} s, "
@@ -110,7 +154,7 @@ def _cluster(result: Result) -> str:
     ).format(**result)
 
 
-def _plot(raced: list[Result]) -> Figure:
+def save_plot(raced: list[Result]) -> None:
     figure = Figure(figsize=(7, 1 + 0.3 * len(raced)), layout="constrained")
     axes = figure.subplots()
     names, ratios = [result["name"] for result in raced], [_ratio(result) for result in raced]
@@ -124,4 +168,4 @@ def _plot(raced: list[Result]) -> Figure:
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return figure
+    figure.savefig(BOOK / "_static" / "benchmarks.png", dpi=130)
