@@ -114,9 +114,7 @@ def dose_response(
     2.45
     """
     one_of(("auto", *OVERDISPERSIONS), overdispersion, "overdispersion")
-    if not isinstance(parallel, bool | np.bool_):
-        raise ValueError(f"parallel must be True or False; got {parallel!r}.")
-    if parallel and by is None:
+    if one_of((True, False), parallel, "parallel") and by is None:
         raise ValueError("parallel=True needs by=, the column of the groups that share a slope.")
     floor, ceiling = (
         _asymptote("floor", floor, "estimate", "shared"),

@@ -37,7 +37,17 @@ def fit_curves(design_info: AssayDesignInfo, link: Link, overdispersion: str | N
 
     That loses nothing: in the limit its rows are fitted perfectly or act as controls.
     """
-    _require_suitable(link, doses := design_info.doses)
+    doses = design_info.doses
+    if link.has_floor_or_ceiling:
+        raise ValueError(
+            f"The curve of an assay must run between 0 and 1, and {link.name} does not. "
+            "Give it a floor or a ceiling with floor= and ceiling=."
+        )
+    if doses.description and (link.limits != (0, 1) or link.is_constrained):
+        raise ValueError(
+            "With controls, a floor or a ceiling, the curve must level off at 0 and then at 1, "
+            f"and {link.name} does not. Use one of {LINKS}."
+        )
     while doses.levels:
         if isinstance(outcome := _estimate(doses, link), Estimate):
             fitted = _allow_heterogeneity(outcome, doses, overdispersion)
@@ -99,19 +109,6 @@ class Curves:
                 replace(self.design_info, doses=doses), self.link, self.overdispersion
             )
         return replace(self, doses=replace(doses, levels=[]), estimate=None, heterogeneity=None)
-
-
-def _require_suitable(link: Link, doses: Doses) -> None:
-    if link.has_floor_or_ceiling:
-        raise ValueError(
-            f"The curve of an assay must run between 0 and 1, and {link.name} does not. "
-            "Give it a floor or a ceiling with floor= and ceiling=."
-        )
-    if doses.description and (link.limits != (0, 1) or link.is_constrained):
-        raise ValueError(
-            "With controls, a floor or a ceiling, the curve must level off at 0 and then at 1, "
-            f"and {link.name} does not. Use one of {LINKS}."
-        )
 
 
 def _estimate(doses: Doses, link: Link) -> Estimate | dict[int, Floats]:

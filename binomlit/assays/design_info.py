@@ -12,7 +12,7 @@ import pandas as pd
 from binomlit.data.design_info import Change, Contrast, DesignInfo, NewRows, Slope, Term
 from binomlit.data.matrix import Dense, Floats, Indices, Matrix
 from binomlit.data.rows import Block, Rows
-from binomlit.data.table import Table, column_name, listing
+from binomlit.data.table import Table, column_name
 from binomlit.errors import DataError
 from binomlit.estimators.floor_ceiling_model import (
     COMMON_CEILING,
@@ -68,8 +68,6 @@ class AssayDesignInfo(DesignInfo):
     columns: Columns
     scale: Scale
     doses: Doses
-    table: Table
-    missing: str
     labels: Indices  # each row's place among the groups; −1 for a control that serves none
 
     @property
@@ -80,9 +78,6 @@ class AssayDesignInfo(DesignInfo):
         """The index of a table of effective doses."""
         index = pd.MultiIndex.from_product([self.groups, pd.Index(q, name="q")])
         return index.droplevel(0) if self.columns.by is None else index
-
-    def intercept(self, rows: Rows) -> int:
-        return 0
 
     def terms(self, rows: Rows) -> list[Term]:
         (first, *others), by = map(str, self.doses.levels), str(self.columns.by)
@@ -96,15 +91,9 @@ class AssayDesignInfo(DesignInfo):
         return [term for term in terms if term.columns]
 
     def variables(self, rows: Rows) -> pd.DataFrame:
-        table = pd.DataFrame({self.columns.dose: self.scale.dose(self.doses.x)})
-        if self.columns.by is not None:
-            table.insert(
-                0, self.columns.by, pd.Categorical.from_codes(self.labels, self.doses.levels)
-            )
-        return table
-
-    def column(self, name: str) -> Any:
-        return self.table.column(name)
+        *_, dose, by = self.columns
+        groups = {by: pd.Categorical.from_codes(self.labels, self.doses.levels)} if by else {}
+        return pd.DataFrame(groups | {dose: self.scale.dose(self.doses.x)})
 
     def changes(self, rows: Rows) -> Iterator[Change]:
         doses, scale, count = self.doses, self.scale, len(self.doses.levels)
@@ -135,12 +124,9 @@ class AssayDesignInfo(DesignInfo):
             complaint = "0 has no logarithm, and the assay had no controls to predict from."
             frame.refuse((x == -np.inf) & (not doses.description), dose, complaint, x)
             if by is not None:
-                groups = frame.columns[by].as_factor()
-                group = groups.codes_among(doses.levels).astype(np.intp)
                 has_common = COMMON_FLOOR in doses.ends or doses.controls[COMMON_FLOOR].any()
-                for row in np.flatnonzero((group < 0) & ((x > -np.inf) | (not has_common)))[:1]:
-                    known = listing(doses.levels)
-                    frame.note(row, by, f"{groups.cell(row)!r} is not one of the groups {known}.")
+                needs_group = (x > -np.inf) | (not has_common)
+                group += frame.codes(by, frame.columns[by], doses.levels, needs_group)
             sizes = None if trials is None else frame.numbers(trials)
         X = doses.design(_groups_or_floors(group, x, doses.ends[0]), x)
         return NewRows(X, None, sizes, frame.data_labels)
@@ -156,7 +142,13 @@ def read_assay(
     ceiling: Any,
 ) -> AssayDesignInfo:
     """Check the records, and give each its line, its floor and its ceiling."""
-    successes, trials, dose, by = columns = _checked_columns(table, columns)
+    columns = Columns(*(column_name(*role, table.names) for role in columns._asdict().items()))
+    for (one, name), (other, same) in combinations(columns._asdict().items(), 2):
+        if name == same and name is not None:
+            raise DataError(
+                f"{one}= and {other}= both name the column {name!r}. Each needs its own."
+            )
+    successes, trials, dose, by = columns
     with _model_frame(table, columns, scale, missing) as frame:
         frame.require_rows()
         y, f, *_ = frame.counts(successes, trials)
@@ -165,7 +157,6 @@ def read_assay(
         frame.refuse((x == -np.inf) & (y > 0) & (floor == 0), successes, complaint, y)
         if by is not None:
             frame.require_one_spelling(by, frame.columns[by])
-    frame.report_dropped()
     used, treated = y + f > 0, x > -np.inf
     if not (used & treated).any():
         kind = "a control, at dose 0" if used.any() else "empty"
@@ -183,8 +174,7 @@ def read_assay(
     # A row that has no curve and no floor has no fitted value. It holds no response.
     has_floor = np.isin(places, [*ends[0], *places[used & ~treated]]) & (asymptotes[places] != 0)
     kept = np.flatnonzero(np.where(treated, group >= 0, has_floor))
-    if len(kept) < len(x):
-        frame.keep(kept)
+    frame.keep(kept)
     # A picture shows the controls of no curve with the first group that they serve.
     served = np.append(np.flatnonzero(ends[0] == COMMON_FLOOR), -1)[0]
     slope, others = scale.label.format(dose), [f"{by}[T.{level}]" for level in levels[1:]]
@@ -210,18 +200,6 @@ def read_assay(
         missing=missing,
         labels=np.where(group < 0, served, group)[kept],
     )
-
-
-def _checked_columns(table: Table, given: Columns) -> Columns:
-    names = Columns(*(column_name(*role, table.names) for role in given._asdict().items()))
-    if names.successes is None or names.dose is None:
-        raise DataError("successes= and dose= must each name a column.")
-    for (one, name), (other, same) in combinations(names._asdict().items(), 2):
-        if name == same and name is not None:
-            raise DataError(
-                f"{one}= and {other}= both name the column {name!r}. Each needs its own."
-            )
-    return names
 
 
 def _asymptotes(

@@ -109,9 +109,8 @@ def _label_axes(ax: Axes, design_info: AssayDesignInfo, ends: Floats) -> None:
         decades = np.log10(ends[1] / ends[0])
         steps = (1.0,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 2, 3, 4, 5, 6, 8)
         # Where the range holds too few round doses, the ticks are evenly spaced.
-        for locator in (LogLocator(subs=steps, numticks=9), MaxNLocator(6)):
-            if len(ticks := [t for t in locator.tick_values(*ends) if ends[0] <= t <= ends[1]]) > 2:
-                break
+        locator = LogLocator(subs=steps, numticks=9) if decades > 0.6 else MaxNLocator(6)
+        ticks = [tick for tick in locator.tick_values(*ends) if ends[0] <= tick <= ends[1]]
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set(

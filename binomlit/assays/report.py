@@ -24,7 +24,7 @@ from binomlit.data.rows import blas_held
 from binomlit.data.table import listing
 from binomlit.estimators.floor_ceiling_model import NO_FLOOR
 from binomlit.estimators.pearson import worded
-from binomlit.output.formats import Summary, number
+from binomlit.output.formats import Summary, number, that_apply
 
 SPREADS = {"williams": "Williams' method", "betabinomial": "the beta-binomial likelihood"}
 
@@ -49,12 +49,12 @@ def write_report(
         f"Link {curves.link.name} {doses.description}".strip() + ", parallel lines" * doses.parallel
     )
     dropped = design_info.data_labels.missing_count
-    setting = {
-        f"{model}. {np.count_nonzero(trials):,} rows, {trials.sum():,.0f} subjects.": True,
-        f"Rows dropped for missing values: {dropped:,}.": dropped,
-        f"Controls: {responded:,.0f} of {responded + spared:,.0f} responded.": responded + spared,
-    }
-    facts = (*_that_apply(setting), *without_curves(curves), *cautions(curves), f"{first.title}:")
+    setting = that_apply(
+        (True, f"{model}. {np.count_nonzero(trials):,} rows, {trials.sum():,.0f} subjects."),
+        (dropped, f"Rows dropped for missing values: {dropped:,}."),
+        (responded + spared, f"Controls: {responded:,.0f} of {responded + spared:,.0f} responded."),
+    )
+    facts = (*setting, *without_curves(curves), *cautions(curves), f"{first.title}:")
     first = replace(first, title=f"Dose and response: {design_info.formula}", facts=facts)
     return AssayReport((first, *others))
 
@@ -90,16 +90,19 @@ def _effective_doses(curves: Curves, q: Floats, level: float, method: str) -> Su
     table = effective_doses(curves, q, level, method)
     outside, is_unbounded = table.pop("extrapolated"), np.isinf(table["upper"]).any()
     table.index = [_label(key) + " *" * mark for key, mark in outside.items()]
-    notes = {
-        _limits(curves, level, method): True,
-        _heterogeneity(curves): True,
-        "* Outside the doses tested, so it rests on the shape of the curve.": outside.any(),
-        "Limits are unbounded where the data do not show that the slope is not zero.": is_unbounded,
-    }
+    notes = that_apply(
+        (True, _limits(curves, level, method)),
+        (True, _heterogeneity(curves)),
+        (outside.any(), "* Outside the doses tested, so it rests on the shape of the curve."),
+        (
+            is_unbounded,
+            "Limits are unbounded where the data do not show that the slope is not zero.",
+        ),
+    )
     floors, ceilings = curves.asymptotes[0, curves.design_info.doses.ends]
     net = ", net of natural response" if floors.any() else ""
     net = ", between the floor and the ceiling" if (ceilings != 1).any() else net
-    return Summary(f"Effective doses{net}", (), table, _that_apply(notes))
+    return Summary(f"Effective doses{net}", (), table, notes)
 
 
 def _heterogeneity(curves: Curves) -> str:
@@ -154,8 +157,8 @@ def _asymptotes(curves: Curves) -> list[Summary]:
         if np.isnan(doses.asymptotes[k])
     }
     table = pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se"])
-    notes = {"An estimate of 0 or 1 has no standard error.": table["estimate"].isin((0, 1)).any()}
-    return [Summary("Floor and ceiling", (), table, _that_apply(notes))] if rows else []
+    note = table["estimate"].isin((0, 1)).any(), "An estimate of 0 or 1 has no standard error."
+    return [Summary("Floor and ceiling", (), table, that_apply(note))] if rows else []
 
 
 def _potency(curves: Curves, test: Parallelism | None, level: float, method: str) -> list[Summary]:
@@ -181,20 +184,27 @@ def _spearman_karber(curves: Curves, level: float) -> Summary:
     table, test = spearman_karber_doses(curves, level, None), replicate_factor(curves)
     table.index = [_label(key) for key in table.index]
     is_found, groups = table["dose"].notna(), curves.design_info.doses.series
-    notes = {
-        f"No link is assumed. {100 * level:g}% limits; trim is the share cut from each tail.": True,
-        "The limits allow for the variation between batches that had the same dose, "
-        f"with t on {test.df if test else 0:,} df.": test,
-        "The responses at the end doses stand for an unknown floor or ceiling.": any(
-            np.isnan(one.ceiling) or (np.isnan(one.floor) and not sum(one.controls))
-            for one in groups
+    notes = that_apply(
+        (
+            True,
+            f"No link is assumed. {100 * level:g}% limits; trim is the share cut from each tail.",
         ),
-        "There is no estimate where the response does not pass 50%.": not is_found.all(),
-        "With no partial response the estimate is a midpoint, and has no error.": (
-            table["se"][is_found].isna().any()
+        (
+            test,
+            "The limits allow for the variation between batches that had the same dose, "
+            f"with t on {test.df if test else 0:,} df.",
         ),
-    }
-    return Summary("Spearman-Kärber estimate", (), table, _that_apply(notes))
+        (
+            any(np.isnan(g.ceiling) or (np.isnan(g.floor) and not sum(g.controls)) for g in groups),
+            "The responses at the end doses stand for an unknown floor or ceiling.",
+        ),
+        (not is_found.all(), "There is no estimate where the response does not pass 50%."),
+        (
+            table["se"][is_found].isna().any(),
+            "With no partial response the estimate is a midpoint, and has no error.",
+        ),
+    )
+    return Summary("Spearman-Kärber estimate", (), table, notes)
 
 
 def without_curves(curves: Curves) -> list[str]:
@@ -220,21 +230,23 @@ def _reason(curves: Curves, g: int) -> str:
     )
     net = ", net of its floor and ceiling," * bool(floor or series.ceiling != 1)
     so = f"so there is no slope, and no effective dose from it. The response{net} {passing}"
-    reasons = {
-        "it has a single dose. parallel=True would borrow the slope of the other groups.": (
-            len(dose) == 1 and not doses.parallel
+    return that_apply(
+        (
+            len(dose) == 1 and not doses.parallel,
+            "it has a single dose. parallel=True would borrow the slope of the other groups.",
         ),
-        f"no subject responded, which points to an ED50 above {dose[-1]:.4g}.": not y.any(),
-        f"every subject responded, which points to an ED50 below {dose[0]:.4g}.": not f.any(),
-        f"with fewer than two partial responses, a step fits better than any curve, {so}": (
-            ((y > 0) & (f > 0)).sum() < 2 and not floor
+        (not y.any(), f"no subject responded, which points to an ED50 above {dose[-1]:.4g}."),
+        (not f.any(), f"every subject responded, which points to an ED50 below {dose[0]:.4g}."),
+        (
+            ((y > 0) & (f > 0)).sum() < 2 and not floor,
+            f"with fewer than two partial responses, a step fits better than any curve, {so}",
         ),
-        "the response does not rise above the natural rate.": (
-            y.sum() <= floor * (y + f).sum() * (1 + 1e-9)
+        (
+            y.sum() <= floor * (y + f).sum() * (1 + 1e-9),
+            "the response does not rise above the natural rate.",
         ),
-        f"a single step from the natural rate fits at least as well as any curve, {so}": True,
-    }
-    return _that_apply(reasons)[0]
+        (True, f"a single step from the natural rate fits at least as well as any curve, {so}"),
+    )[0]
 
 
 def cautions(curves: Curves) -> tuple[str, ...]:
@@ -244,26 +256,28 @@ def cautions(curves: Curves) -> tuple[str, ...]:
     doses, slopes = curves.design_info.doses, curves.doses.lines[1] @ estimate.beta
     bare = [level for level, floor in zip(doses.levels, doses.ends[0]) if floor == NO_FLOOR]
     drop = estimate.rivals[0].drop if estimate.rivals else np.nan
-    notes = {
-        'The curve reaches p = 1 at a tested dose. Trust only limits by method="profile".': (
-            estimate.on_boundary
+    return that_apply(
+        (
+            estimate.on_boundary,
+            'The curve reaches p = 1 at a tested dose. Trust only limits by method="profile".',
         ),
-        f"The likelihood has another maximum, lower by only {drop:.2g} in log-likelihood (see "
-        'fit.rivals). Limits by method="profile" allow for it better than the others.': drop >= 0,
-        f"Controls responded, but there are none for {curves.design_info.columns.by} "
-        f'{listing(bare)}, whose floor is taken as zero. Pass floor="shared" if the controls '
-        'stand for every group, or floor="estimate".': bare and doses.controls[:, 0].any(),
-    }
-    return _that_apply(notes) + tuple(
+        (
+            estimate.rivals,
+            f"The likelihood has another maximum, lower by only {drop:.2g} in log-likelihood (see "
+            'fit.rivals). Limits by method="profile" allow for it better than the others.',
+        ),
+        (
+            bare and doses.controls[:, 0].any(),
+            f"Controls responded, but there are none for {curves.design_info.columns.by} "
+            f'{listing(bare)}, whose floor is taken as zero. Pass floor="shared" if the controls '
+            'stand for every group, or floor="estimate".',
+        ),
+    ) + tuple(
         f"The fitted response{_for(curves, level)} falls as the dose rises, so the curve does not "
         "lead down to the controls. Do not extrapolate it."
         for level, series, slope in zip(curves.doses.levels, curves.doses.series, slopes)
         if slope < -1e-9 and sum(series.controls)
     )
-
-
-def _that_apply(notes: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _for(curves: Curves, group: Any) -> str:

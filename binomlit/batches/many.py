@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from binomlit.batches.sets import SharedDesign, checked_design, checked_sets, chunks, some_sets
-from binomlit.data.labels import Labels, shared_labels
 from binomlit.data.matrix import Dense, Floats, Indices, Mask
 from binomlit.data.progress import progress_bar
 from binomlit.data.rows import Block, Rows, threaded_map
@@ -23,6 +22,7 @@ from binomlit.errors import (
     FitError,
     FitWarning,
     SeparationWarning,
+    one_of,
     quietly,
     warn,
 )
@@ -93,14 +93,11 @@ def fit_many(
     >>> (many.coef[:, 1].round(3) + 0).tolist()
     [2.197, 0.0, -2.197]
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
-    estimator = Estimator(Link.named(link), method)
+    estimator = Estimator(Link.named(link), one_of(METHODS, method, "method"))
     columns = {"successes": successes, "trials": trials, "offset": offset, "weights": weights}
     # In a frame of data sets, it is the columns that are labelled like the rows of X.
     by_row = (v.iloc[:0].T if hasattr(v, "iloc") and v.ndim == 2 else v for v in columns.values())
-    data_labels = Labels(labels=shared_labels(X, *by_row))
-    matrix, names = checked_design(X, names, data_labels)
+    matrix, names, data_labels = checked_design(X, names, *by_row)
     sets = checked_sets(matrix, data_labels, **columns)
     with progress_bar(len(sets.successes), progress) as bar:
         many = ManyFits(sets, estimator, bar.update, names)

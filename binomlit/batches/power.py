@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,12 @@ from scipy import special
 
 from binomlit.batches.many import Estimator, ManyFits, Progress
 from binomlit.batches.sets import checked_design, require_replicates, simulated_sets
-from binomlit.data.labels import Labels, coefficient_values, shared_labels
+from binomlit.data.labels import Labels, coefficient_values
 from binomlit.data.matrix import Floats, Rebased
 from binomlit.data.progress import progress_bar
 from binomlit.data.records import checked_block
 from binomlit.data.rows import Block, Rows
-from binomlit.errors import DataError, FitError, warn
+from binomlit.errors import DataError, FitError, one_of, warn
 from binomlit.fitting.rank import find_basis
 from binomlit.inference.proportions import proportion
 from binomlit.likelihood.binomial import substitute
@@ -70,15 +70,12 @@ def power(
     (0.8, 0.01)
     """
     require_replicates(replicates)
-    if test not in ("lrt", "wald"):
-        raise ValueError(f"test must be 'lrt' or 'wald'; got {test!r}.")
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05; got {alpha!r}.")
     estimator = Estimator(Link.named(link))
-    data_labels = Labels(labels=shared_labels(X, trials, offset))
-    matrix, names = checked_design(X, names, data_labels)
+    matrix, names, data_labels = checked_design(X, names, trials, offset)
     beta, tested = coefficient_values(beta, names), _columns(term, names)
-    if test == "wald" and len(tested) > 1:
+    if one_of(("lrt", "wald"), test, "test") == "wald" and len(tested) > 1:
         raise ValueError("test='wald' is for one column. For several, use test='lrt'.")
     block = checked_block(matrix, (0, trials, offset, None), names, data_labels)
     _require_possible(block, estimator.link, beta, names, data_labels)
@@ -167,28 +164,23 @@ class Power:
 
 
 def _columns(term: Any, names: Sequence[str]) -> list[int]:
-    terms = [term] if np.ndim(term) == 0 else list(term)
-    places = [names.index(one) if one in names else one for one in terms]
-    if not places or not all(
-        isinstance(j, Integral) and -len(names) <= int(j) < len(names) for j in places
-    ):
-        raise ValueError(f"term must give columns of X, by position or from {names}; got {term!r}.")
-    return sorted({j % len(names) for j in places})
+    """A term is a name or a position, or several of them."""
+    choices = [*names, *range(len(names)), *range(-len(names), 0)]
+    terms = term if np.ndim(term) and len(term) else [term]
+    return sorted({choices.index(one_of(choices, one, "term")) % len(names) for one in terms})
 
 
 def _require_possible(
     block: Block, link: Link, beta: Floats, names: Sequence[str], data_labels: Labels
 ) -> None:
-    if not block.used.any():
-        raise DataError("No row has any trials, so there is nothing to simulate.")
     for row in np.flatnonzero(block.used & np.isnan(link.probability(block.eta(beta))))[:1]:
         raise data_labels.error(
             row, "X", f"under the {link.name} link, beta gives no p from 0 to 1."
         )
     for j in find_basis(Rows.split(block.aggregated()), len(names)).aliased[:1]:
         raise DataError(
-            f"Column {names[j]!r} is zero or a combination of earlier columns, so this experiment "
-            "cannot estimate it. Change the design."
+            f"Column {names[j]!r} is zero or a combination of earlier columns in the rows that "
+            "have trials, so this experiment cannot estimate it. Change the design."
         )
 
 

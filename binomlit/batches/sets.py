@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from binomlit.data.labels import Labels, coefficient_names
+from binomlit.data.labels import Labels, coefficient_names, shared_labels
 from binomlit.data.matrix import Dense, Floats, Indices, Matrix
 from binomlit.data.records import (
     as_matrix,
@@ -31,9 +31,8 @@ MOST_DRAWN = 1 << 21
 
 
 def some_sets(sets: Block, which: Any) -> Block:
-    """One data set, or several with the longer axis contiguous. A single row serves them all."""
-    order: Any = "F" if np.size(which) > sets.X.shape[0] else "C"
-    parts: Any = (np.asarray(v[which], order=order) if np.ndim(v) > 1 else v for v in sets[1:5])  # type: ignore
+    """One data set, or several. A single row serves them all."""
+    parts: Any = (v[which] if np.ndim(v) > 1 else v for v in sets[1:5])  # type: ignore
     return Block(sets.X, *parts)
 
 
@@ -50,13 +49,6 @@ class SharedDesign(Dense):
         super().__init__(array)
         self.products = (array.T[:, None] * array.T).reshape(array.shape[1] ** 2, len(array))
 
-    def times(self, beta: Floats) -> Floats:
-        is_many = beta.ndim == 2 and len(beta) > self.shape[0]
-        return (self.array @ beta.T).T if is_many else beta @ self.array.T
-
-    def transpose_times(self, values: Floats) -> Floats:
-        return (self.array.T @ values.T).T
-
     def row_squares(self, cov_factor: Floats) -> Floats:
         return (cov_factor @ cov_factor.mT).reshape(len(cov_factor), -1) @ self.products
 
@@ -65,8 +57,10 @@ class SharedDesign(Dense):
 
 
 def checked_design(
-    X: Any, names: Sequence[str] | None, data_labels: Labels
-) -> tuple[Matrix, tuple[str, ...]]:
+    X: Any, names: Sequence[str] | None, *columns: Any
+) -> tuple[Matrix, tuple[str, ...], Labels]:
+    """The design, its names, and the labels of its rows, which the columns must share."""
+    data_labels = Labels(labels=shared_labels(X, *columns))
     if hasattr(X, "__dask_graph__"):
         raise DataError("Many fits need the design in one process. Pass X.compute(), or use Model.")
     matrix = as_matrix(X, data_labels)
@@ -74,7 +68,7 @@ def checked_design(
     if not matrix.shape[0]:
         raise DataError("There are no rows to fit.")
     check_design(matrix, names, data_labels)
-    return matrix, names
+    return matrix, names, data_labels
 
 
 def checked_sets(X: Matrix, data_labels: Labels, successes: Any, **given: Any) -> Block:

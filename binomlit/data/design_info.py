@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from binomlit.data.coded import Repeated
 from binomlit.data.grouping import Grouping
 from binomlit.data.labels import Labels, default_names, in_order_of, labels_of
-from binomlit.data.matrix import Dense, Floats, Indices, Matrix, Sparse
+from binomlit.data.matrix import Dense, Floats, Indices, Matrix
 from binomlit.data.records import as_matrix, check_design
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from binomlit.data.column import Column
+    from binomlit.data.table import Table
 
 
 class Contrast(NamedTuple):
@@ -45,11 +49,7 @@ def column_change(rows: Rows, label: str, column: int, width: int) -> Change:
     unit = np.eye(1, width, column)[0]
 
     def derivative(block: Block) -> Matrix:
-        from scipy.sparse import csr_array
-
-        count = np.count_nonzero(block.used)
-        entries = (np.ones(count), np.full(count, column), np.arange(count + 1))
-        return Sparse(csr_array(entries, shape=(count, width)))
+        return Repeated(Dense(unit[None]), np.zeros(np.count_nonzero(block.used), np.intp))
 
     def design(level: int, block: Block) -> Matrix:
         X = counted(block).X
@@ -117,22 +117,24 @@ class DesignInfo:
     names: tuple[str, ...]
     data_labels: Labels = Labels()
     formula: str | None = None
+    table: "Table | None" = None
+    missing: str = "raise"  # what is done with a row of a table that misses a value
     groupings: tuple[Grouping, ...] = ()  # of the fitted rows
     is_stratified: bool = False  # whether the one grouping is of strata, and not a random effect
 
     def intercept(self, rows: Rows) -> int | None:
-        """The first column that is constant and not zero on the rows that count."""
-        seen = np.concatenate(list(rows.each(_column_extremes)))
-        constant = (seen == seen[0]).all(axis=0) & (seen[0] != 0)
-        return int(constant.argmax()) if constant.any() else None
+        """The column that is in no term."""
+        in_terms = (j for term in self.terms(rows) for j in term.columns)
+        return min(set(range(len(self.names))).difference(in_terms), default=None)
 
     def terms(self, rows: Rows) -> list[Term]:
-        """In the order of their columns."""
-        intercept = self.intercept(rows)
+        """In the order of their columns, but for the first that is constant and not zero."""
+        seen = np.concatenate(list(rows.each(_column_extremes)))
+        constant = np.flatnonzero((seen == seen[0]).all(axis=0) & (seen[0] != 0))[:1].tolist()
         return [
             Term(name, [j], frozenset([j]), name, [name])
             for j, name in enumerate(self.names)
-            if j != intercept
+            if j not in constant
         ]
 
     def variables(self, rows: Rows) -> "pd.DataFrame":
@@ -169,9 +171,11 @@ class DesignInfo:
         check_design(X, self.names, data_labels)
         return NewRows(X, data_labels=data_labels)
 
-    def column(self, name: str) -> Any:
-        """Any `Column` of the user's table, with one value for each input row."""
-        raise DataError(f"This model has no table in which to find {name!r}. Pass the values.")
+    def column(self, name: str) -> "Column":
+        """Any column of the user's table, with one value for each input row."""
+        if self.table is None:
+            raise DataError(f"This model has no table in which to find {name!r}. Pass the values.")
+        return self.table.column(name)
 
     def index(self) -> "pd.Index":
         return _index(self.names).view()

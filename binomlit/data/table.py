@@ -117,7 +117,7 @@ class Table:
 
 def column_name(argument: str, given: Any, names: Sequence[str]) -> Any:
     """The name that an argument gives, which is only ever looked up; or one number of trials."""
-    if given is None or isinstance(given, str):
+    if isinstance(given, str) or (given is None and argument not in ("successes", "dose")):
         return given
     if isinstance(given, int | np.integer | tuple) and str(given) in names:
         return str(given)

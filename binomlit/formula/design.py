@@ -12,7 +12,6 @@ from binomlit.errors import DataError
 from binomlit.formula.assembly import design_matrix
 from binomlit.formula.coding import Coding, Product, Term, crossed, products_of
 from binomlit.formula.model_frame import ModelFrame, quoted
-from binomlit.formula.screening import codes_in
 from binomlit.formula.transform import Transform
 
 
@@ -75,6 +74,6 @@ def _judged(factor: Transform, column: Column, frame: ModelFrame) -> Column:
 def _encoded(coding: Coding, column: Column, frame: ModelFrame, among: Mask | None = None) -> Any:
     """A code for each row, or a row of numbers for each of the factor's columns."""
     if coding.levels is not None:
-        return codes_in(frame, coding.label, column, coding.levels, among)
+        return frame.codes(coding.label, column, coding.levels, among)
     numbers = column.values if column.kind == "number" else frame.numbers(coding.label, column)
     return np.array(numbers, dtype=float, copy=None, ndmin=2)

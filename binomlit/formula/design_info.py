@@ -28,13 +28,8 @@ class FormulaDesignInfo(DesignInfo):
     groups: Sequence[GroupDesign]
     trials: Transform | None
     offset: Transform | None
-    table: Table
     fitted: dict[str, Column]  # the columns that the model uses, in the fitted rows
     values: Sequence[Any]  # and each of the design's factors there
-    missing: str
-
-    def intercept(self, rows: Rows) -> int | None:
-        return None if self.design.products[0].parts else 0
 
     def terms(self, rows: Rows) -> list[Term]:
         products = (one for one in self.design.products if one.parts)
@@ -102,9 +97,6 @@ class FormulaDesignInfo(DesignInfo):
             counts = frame.numbers(trials.label, trials(frame))
         counts = predicted.in_use(np.asarray(frame.data_labels.per_input_row(counts, "trials")))
         return None if np.isnan(counts).any() else counts
-
-    def column(self, name: str) -> Column:
-        return self.table.column(name)
 
     def changes(self, rows: Rows) -> Iterator[Change]:
         return Changes(self.design, self.values, self.fitted, rows).of(self._levels())

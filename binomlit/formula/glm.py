@@ -126,7 +126,6 @@ def formula_model(
         counts, counted = _counts(frame, records, predictors, weight_kind)
         design, values = Design.learn(parsed.terms, factors, frame, counted, parsed.is_stratified)
         groups = [GroupDesign.learn(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
-    frame.report_dropped()
     groupings = tuple(group.fitted for group in groups)
     # A row that counts for nothing may have a level that has no place in the design.
     known = [] if counted is None else [codes >= 0 for codes in values if codes.ndim == 1]

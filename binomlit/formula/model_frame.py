@@ -6,7 +6,7 @@
         frame.refuse(dose < 0, "dose", "{} is negative. Correct it from its source.", dose)
 
 A check notes its fault and carries on, and leaving the block raises the earliest. Nothing read
-inside the block may be trusted until then.
+inside the block may be trusted until then. If there is no fault, it warns of any dropped rows.
 """
 
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ from binomlit.data.column import Column, from_array
 from binomlit.data.labels import Labels
 from binomlit.data.matrix import Floats, Indices, Mask
 from binomlit.data.records import NOT_FINITE, checked_counts
-from binomlit.data.table import Table, listing
+from binomlit.data.table import Table, listing, suggestion
 from binomlit.data.text import (
     looks_numeric,
     read_as_numbers,
@@ -69,6 +69,12 @@ class ModelFrame:
             raise min(self.faults, key=lambda fault: fault.row or 0) from None
         if error is None and not self.is_new:
             self.table.detach(self._read)
+            if dropped := self.data_labels.missing_count:
+                gaps = ", ".join(f"{count:,} in {name!r}" for name, count in self._gaps.items())
+                warn(
+                    f"Dropped {dropped:,} of {dropped + self.count:,} rows for missing values "
+                    f"({gaps})."
+                )
 
     def note(self, row: int, name: str, complaint: str) -> None:
         """Record a fault in a row of this frame."""
@@ -98,14 +104,6 @@ class ModelFrame:
             gaps = f": each misses one of {listing(list(self._gaps))}" if self._gaps else ""
             raise DataError(f"There are no rows to fit{gaps}.")
 
-    def report_dropped(self) -> None:
-        """Warn of the rows that missing="drop" left out."""
-        if dropped := self.data_labels.missing_count:
-            gaps = ", ".join(f"{count:,} in {name!r}" for name, count in self._gaps.items())
-            warn(
-                f"Dropped {dropped:,} of {dropped + self.count:,} rows for missing values ({gaps})."
-            )
-
     def numbers(self, name: str, column: Column | None = None, remedy: str = "") -> Floats:
         """A column that must hold finite numbers, with nan for a fault or a gap.
 
@@ -122,6 +120,22 @@ class ModelFrame:
         self.refuse(bad := np.isinf(numbers), name, NOT_FINITE, numbers)
         bad = bad if column.missing is None else bad | column.missing
         return np.where(bad, np.nan, numbers) if np.count_nonzero(bad) else numbers
+
+    def codes(
+        self, name: str, column: Column, levels: list[Any], among: Mask | None = None
+    ) -> np.ndarray:
+        """Each row's place among the levels. A row `among` those chosen with none is a fault."""
+        codes = column.codes_among(levels)
+        self.refuse(
+            codes < 0 if among is None else (codes < 0) & among,
+            name,
+            lambda cell: (
+                f"{cell!r} is not among the model's levels, which are {listing(levels)}."
+                f"{suggestion(str(cell), levels)} Correct it, or leave the row out."
+            ),
+            column,
+        )
+        return codes
 
     def predictor(self, name: str, column: Column) -> Column:
         """A column of finite numbers, or of levels that seem meant as such."""
@@ -152,15 +166,12 @@ class ModelFrame:
         columns = {**self.columns, **(computed or {})}
         if isinstance(trials, float):
             columns["trials"], trials = from_array(np.full(self.count, trials)), "trials"
-        given = {"successes": successes, "trials": trials, "offset": offset, "weights": weights}
-        named: Any = {role: name for role, name in given.items() if name is not None}
-        self.data_labels = replace(self.data_labels, **named)
+        names = successes, trials, offset, weights
+        roles: Any = {role: name for role, name in zip(Labels().columns, names) if name}
+        self.data_labels = replace(self.data_labels, **roles)
         self._require_no_words(successes, columns[successes].as_numbers())
         y = self.numbers(successes, columns[successes])
-        m, shift, w = (
-            None if name is None else self.numbers(name, columns[name])
-            for name in (trials, offset, weights)
-        )
+        m, shift, w = (None if n is None else self.numbers(n, columns[n]) for n in names[1:])
         try:
             y, m = checked_counts(self.data_labels, y, m, shift, w)
             if m is not None or w is not None:
@@ -190,8 +201,7 @@ class ModelFrame:
                 "the value is missing (nan or blank). Fill it in, or "
                 f"{'leave the row out' if self.is_new else remedy}.",
             )
-        if (empty | incomplete).any():
-            self.keep(np.flatnonzero(~(empty | incomplete)))
+        self.keep(np.flatnonzero(~(empty | incomplete)))
 
     def _require_no_words(self, name: str, response: Column) -> None:
         """Words do not say which of them is the event."""

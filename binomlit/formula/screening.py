@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.column import Column, from_array
-from binomlit.data.matrix import Mask
 from binomlit.data.table import Table, listing, suggestion
 from binomlit.errors import DataError
 from binomlit.formula.model_frame import ModelFrame
@@ -64,7 +63,7 @@ def conform(
             is_category = model.kind == "category"
             levels = model.levels if is_category else np.array(model.levels_in_use(), dtype=object)
             present = None if column.missing is None else ~column.missing
-            codes = codes_in(frame, name, column, levels.tolist(), present)
+            codes = frame.codes(name, column, levels.tolist(), present)
             column = replace(model, values=codes, levels=levels, missing=column.missing)
         frame.columns[name] = column
     _keep_finite(frame)
@@ -76,23 +75,6 @@ def _keep_finite(frame: ModelFrame) -> None:
         numbers = [frame.numbers(name) for name, c in frame.columns.items() if c.kind == "number"]
         frame.keep(np.flatnonzero(np.isfinite([np.ones(frame.count), *numbers]).all(axis=0)))
         frame.require_rows()
-
-
-def codes_in(
-    frame: ModelFrame, label: str, column: Column, levels: list[Any], among: Mask | None = None
-) -> np.ndarray:
-    """Each row's place among the levels. A row `among` those chosen that has none is a fault."""
-    codes = column.codes_among(levels)
-    frame.refuse(
-        codes < 0 if among is None else (codes < 0) & among,
-        label,
-        lambda cell: (
-            f"{cell!r} is not among the model's levels, which are {listing(levels)}."
-            f"{suggestion(str(cell), levels)} Correct it, or leave the row out."
-        ),
-        column,
-    )
-    return codes
 
 
 @np.errstate(invalid="ignore", over="ignore")

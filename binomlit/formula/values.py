@@ -62,9 +62,12 @@ def column_and_coding(result: Any, count: int) -> tuple[Column, Coding]:
     about, coding = getattr(result, "__formulaic_metadata__", None), Coding()
     result = getattr(result, "__wrapped__", result)
     if about and about.kind.value == "categorical":
-        # The caller's function has used formulaic's C(), which keeps its options in a closure.
+        # formulaic's own C() and hashed() keep their options in a closure.
         options = getclosurevars(about.encoder).nonlocals if about.encoder else {}
-        result = C(result, options.get("contrasts"), levels=options.get("levels"))
+        order = options["levels"] if np.iterable(options.get("levels")) else None
+        result = C(
+            result, options.get("contrasts"), levels=order, spans_intercept=about.spans_intercept
+        )
     if isinstance(result, Declared):
         result, coding = getattr(result.data, "__wrapped__", result.data), result.coding
     if isinstance(result, Column):

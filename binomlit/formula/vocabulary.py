@@ -110,12 +110,6 @@ def _factor(data: Any, levels: Any = None) -> Declared:
     return C(data, levels=levels)
 
 
-def _hashed(
-    data: Any, levels: int, contrasts: Any = None, *, spans_intercept: bool = False
-) -> Declared:
-    return C(TRANSFORMS["hashed"](data, levels), contrasts, spans_intercept=spans_intercept)
-
-
 NAMESPACES = ("np", "contr")
 # A name imported from one of these means ours: theirs takes no column, or is the same.
 _NAMESAKES = re.compile(r"(c?math|mpmath|sympy|formulaic|patsy)\b")
@@ -125,7 +119,6 @@ BUILT_IN: dict[str, Any] = {
     "C": C,
     "factor": _factor,
     "as_factor": _factor,
-    "hashed": _hashed,
     **{name: _limited(TRANSFORMS[name]) for name in ("poly", "cr", "cs", "cc")},
     # The end pieces go on past the data, as a polynomial's would.
     "bs": _limited(partial(TRANSFORMS["bs"], extrapolation="extend")),
@@ -133,6 +126,8 @@ BUILT_IN: dict[str, Any] = {
     "exp10": partial(np.power, 10.0),  # formulaic 1.2 computes x**10 under this name
     "sqrt": np.sqrt,
     "log1p": np.log1p,
+    "TRUE": True,
+    "FALSE": False,
 }
 # What to write for a function of R's.
 _FROM_R = {
@@ -155,8 +150,6 @@ def resolve(
     `beside` are the columns in the same expression.
     """
     root, *path = dotted.split(".")
-    if dotted in ("TRUE", "FALSE"):
-        raise DataError(f"Python spells {dotted} as {dotted.title()}.")
     is_called = role == "function" and not path
     meanings = [names[root] for names in (scope, BUILT_IN, vars(builtins)) if root in names]
     home = getattr(scope.get(root), "__module__", None)

@@ -36,6 +36,7 @@ def eta_at(fit, new):
         ("cbind(y, alive) ~ (a + x)^2 - 1", "y ~ 0 + a * x", {}),
         ("cbind(y, alive) ~ log(body.wt) + body.wt", "y ~ log_x + x", {}),
         ("cbind(y, alive) ~ sqrt(x) + exp10(z)", "y ~ I(x**0.5) + I(10**z)", {}),
+        ("cbind(y, alive) ~ poly(x, 2, raw=TRUE)", "y ~ x + I(x**2)", {}),
         ("cbind(y, alive) ~ a + x %in% a", "y ~ a / x", {}),
     ],
 )
@@ -54,7 +55,6 @@ def test_habits_from_r_give_the_right_fit(habit, plain, options):
         ("cbind(y, alive) ~ x", "Leave out trials="),
         ("y ~ x + 1 | a", "a term of its own"),
         ("y ~ relevel(a, ref='a1')", "contr.treatment"),
-        ("y ~ poly(x, 2, raw=TRUE)", "spells TRUE as True"),
         ("y ~ a:offset(x)", "a term of its own"),
         ("y ~ log(x, z)", "log takes 1 argument"),
         ("y ~ sin(x)", "np.sin"),
