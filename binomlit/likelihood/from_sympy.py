@@ -6,10 +6,9 @@ The line is cut at 0, ±1, ±2, ±4, ..., and a cell is halved until its polynom
 Cells are built when first needed, and the one that holds an η does not depend on earlier requests.
 """
 
-import math
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import mpmath
@@ -17,7 +16,7 @@ import numpy as np
 import sympy as sp
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
-from binomlit.data.matrix import Floats
+from binomlit.data.matrix import Floats, Indices
 from binomlit.symbolic import derive
 from binomlit.symbolic.curves import checked_limits, in_eta
 
@@ -37,10 +36,13 @@ _MPMATH = threading.Lock()
 
 
 class Cell(NamedTuple):
-    low: float
-    high: float
     coefficients: Floats  # one row for each term
     signs: Floats  # ±1 where the polynomial gives log |value|, and 0 where it gives the value
+
+    def at(self, place: Floats) -> Floats:
+        """The terms at places from −1 to 1 across the cell."""
+        values, signs = self.coefficients @ chebvander(place, DEGREE).T, self.signs[:, None]
+        return np.where(signs == 0, values, signs * np.exp(values))
 
 
 @lru_cache(maxsize=64)
@@ -61,9 +63,8 @@ class InterpolatedCurve:
         self.expression, self.limits = expression, checked_limits(expression)
         self.is_concave = self.limits == (0, 1) and derive(expression).is_concave
         self._outcomes = derive(expression).outcomes
+        self._cell = cache(self._new_cell)
         self._precise = lru_cache(maxsize=256)(self._precise_terms)
-        self._tried: dict[tuple[float, float], Cell | None] = {}
-        self._cells: list[Cell] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return interpolated, (self.expression,)
@@ -71,14 +72,13 @@ class InterpolatedCurve:
     @np.errstate(all="ignore")
     def __call__(self, eta: Floats) -> Floats:
         """One array for each term, with nan where even 1,600 digits do not settle it."""
-        flat = np.ravel(eta)
-        values = np.full((6, len(flat)), np.nan)
-        missing = self._fill(values, flat, np.flatnonzero(np.abs(flat) < 2.0**1020))
-        if missing.size:
-            with _MPMATH:
-                self._extend(np.unique(flat[missing]))
-                for i in self._fill(values, flat, missing):
-                    values[:, i] = [float(value) for value in self._precise(flat[i])]
+        flat, values = np.ravel(eta), np.full((6, np.size(eta)), np.nan)
+        # The power of two above each |η|, with its sign. A cell includes its lower end.
+        powers = np.frexp(np.where(flat < 0, np.nextafter(flat, 0), flat))[1].clip(0)
+        ends = np.ldexp(np.where(flat < 0, -1.0, 1.0), powers) * (np.abs(flat) < 2.0**1020)
+        for end in np.unique(ends[np.abs(ends) > 0]).tolist():
+            low, high = sorted((float(int(end / 2)), end))
+            self._fill(values, flat, np.flatnonzero(ends == end), low, high)
         return values.reshape(6, *np.shape(eta))
 
     @np.errstate(all="ignore")
@@ -109,51 +109,32 @@ class InterpolatedCurve:
                 break
         return eta
 
+    def _fill(
+        self, values: Floats, eta: Floats, rows: Indices, low: float, high: float, halvings: int = 0
+    ) -> None:
+        """Put in the terms of the rows, whose η lie from `low` to `high`."""
+        middle, radius = (low + high) / 2, (high - low) / 2
+        if halvings > MOST_HALVINGS or not rows.size:
+            with _MPMATH:
+                for row in rows:
+                    values[:, row] = [float(value) for value in self._precise(eta[row])]
+        elif cell := self._cell(middle, radius, halvings >= FRONTIER_HALVINGS):
+            values[:, rows] = cell.at((eta[rows] - middle) / radius)
+        else:
+            is_low = eta[rows] < middle
+            self._fill(values, eta, rows[is_low], low, middle, halvings + 1)
+            self._fill(values, eta, rows[~is_low], middle, high, halvings + 1)
+
+    def _new_cell(self, middle: float, radius: float, may_give_up: bool) -> Cell | None:
+        """None if some polynomial has not converged."""
+        with _MPMATH, mpmath.workdps(40):
+            samples = [self._precise(middle + mpmath.mpf(radius) * x) for x in NODES.tolist()]
+            fits = [_polynomial(values, may_give_up) for values in zip(*samples)]
+        return Cell(*map(np.array, zip(*fits))) if all(fits) else None
+
     def _precise_terms(self, eta: Any) -> tuple[Any, ...]:
         success, failure = (outcome(eta) for outcome in self._outcomes)
         return success[0], failure[0], success[1], -failure[1], -success[2], -failure[2]
-
-    def _fill(self, values: Floats, eta: Floats, wanted: Any) -> Any:
-        """Interpolate at the wanted positions, and return those that no cell holds."""
-        cells = self._cells
-        edges = [edge for cell in cells for edge in cell[:2]]
-        slots = np.searchsorted(edges, eta[wanted], side="right")  # odd inside a cell
-        order = np.argsort(slots.astype(np.min_scalar_type(len(edges))), kind="stable")
-        counts = np.bincount(slots)
-        ends, in_order = counts.cumsum(), wanted[order]
-        for slot in 2 * np.flatnonzero(counts[1::2]) + 1:
-            rows = in_order[ends[slot - 1] : ends[slot]]
-            values[:, rows] = _interpolate(cells[slot // 2], eta[rows])
-        return wanted[slots % 2 == 0]
-
-    def _extend(self, points: Floats) -> None:
-        while points.size:
-            first = points[0]
-            outer = 2.0 ** max(math.frexp(first if first >= 0 else np.nextafter(first, 0))[1], 0)
-            inner = outer // 2
-            low, high = (inner, outer) if first >= 0 else (-outer, -inner)
-            self._cover(low, high, points[points < high], 0)
-            points = points[points >= high]
-        self._cells = sorted(filter(None, self._tried.values()), key=lambda cell: cell.low)
-
-    def _cover(self, low: float, high: float, points: Floats, halvings: int) -> None:
-        if not points.size or halvings > MOST_HALVINGS:
-            return
-        if (low, high) not in self._tried:
-            self._tried[low, high] = self._cell(low, high, halvings)
-        if self._tried[low, high] is None:
-            middle = (low + high) / 2
-            self._cover(low, middle, points[points < middle], halvings + 1)
-            self._cover(middle, high, points[points >= middle], halvings + 1)
-
-    @mpmath.workdps(40)
-    def _cell(self, low: float, high: float, halvings: int) -> Cell | None:
-        middle, radius = mpmath.mpf((low + high) / 2), mpmath.mpf((high - low) / 2)
-        samples = [self._precise(middle + radius * node) for node in NODES.tolist()]
-        fits = [_polynomial(values, halvings >= FRONTIER_HALVINGS) for values in zip(*samples)]
-        if any(fit is None for fit in fits):
-            return None
-        return Cell(low, high, *map(np.array, zip(*fits)))
 
 
 def _polynomial(values: Sequence[Any], may_give_up: bool) -> tuple[Floats, float] | None:
@@ -182,10 +163,3 @@ def _coefficients(values: Floats, scale: float) -> Floats | None:
     coefficients = TO_COEFFICIENTS @ (values - centre)
     coefficients[0] += centre
     return coefficients if np.abs(coefficients[-3:]).max() <= CONVERGED * scale < np.inf else None
-
-
-def _interpolate(cell: Cell, eta: Floats) -> Floats:
-    place = (eta - (cell.low + cell.high) / 2) / ((cell.high - cell.low) / 2)
-    values = cell.coefficients @ chebvander(place, DEGREE).T
-    signs = cell.signs[:, None]
-    return np.where(signs == 0, values, signs * np.exp(values))
