@@ -90,7 +90,10 @@ SMALL = 1 << 15
 
 
 class Dense(Matrix):
-    """A float64 array, in memory or mapped from a file."""
+    """An array, in memory or mapped from a file.
+
+    A large one may hold float32 or integers. NumPy then widens only the block in hand.
+    """
 
     def __init__(self, array: Floats) -> None:
         self.array = array
@@ -123,7 +126,7 @@ class Dense(Matrix):
             lines = array[:whole].reshape(-1, 64 * width)
             extremes = np.concatenate([lines.max(axis=0), lines.min(axis=0)])
             array = np.concatenate([extremes.reshape(-1, width), array[whole:]])
-        return np.abs(array).max(axis=0, initial=0.0)
+        return np.abs(array, dtype=float).max(axis=0, initial=0.0)
 
     @property
     def block_rows(self) -> int:
@@ -131,21 +134,7 @@ class Dense(Matrix):
         return min(max((1 << 19) // max(self.shape[1], 1), 1 << 11), 1 << 15)
 
     def entries(self) -> Floats:
-        return self.array
-
-
-class Narrow(Dense):
-    """A large design held as float32 or integers. Only the block in hand is ever widened."""
-
-    def __init__(self, stored: NDArray[Any]) -> None:
-        self.stored, self.shape = stored, (stored.shape[0], stored.shape[1])
-
-    @property
-    def array(self) -> Floats:  # type: ignore[override]
-        return self.stored.astype(np.float64)
-
-    def take(self, rows: slice | Indices) -> "Narrow":
-        return Narrow(self.stored[rows])
+        return self.array.astype(float, copy=False)
 
 
 class Sparse(Matrix):

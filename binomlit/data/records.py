@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from binomlit.data.labels import Labels
-from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Narrow, Sparse, everywhere
+from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Sparse, everywhere
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, one_of
 
@@ -193,11 +193,11 @@ def as_matrix(X: Any, data_labels: Labels) -> Matrix:
     if hasattr(X, "tocsr"):
         return Sparse(with_columns(X).tocsr(copy=True))
     # Plain numbers may be too many to convert to float64 all at once.
-    is_plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
+    is_plain = type(X) in (np.ndarray, np.memmap) and np.can_cast(X.dtype, float)
     array = with_columns(X if is_plain else as_numbers(X, "X", data_labels))
     if array.size <= MOST_COPIED:
         return Dense(np.array(array, np.float64, order="F"))
-    return (Dense if array.dtype == np.float64 else Narrow)(np.asarray(array))
+    return Dense(np.asarray(array))
 
 
 def with_columns(X: Any) -> Any:

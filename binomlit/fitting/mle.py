@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -28,11 +28,11 @@ from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.cone import Cone
 from binomlit.fitting.separation.decision import describe, find_cone
 from binomlit.fitting.separation.sides import keep
-from binomlit.fitting.start import StartingPoint, find_start, least_squares_start, reconditioning
+from binomlit.fitting.start import StartingPoint, find_start, least_squares_start, reconditioned
 from binomlit.fitting.step_functions import best_step
 from binomlit.fitting.subsample import FEWEST_ROWS, maximum_from_subsample
 from binomlit.likelihood.binomial import Likelihood, deviances
-from binomlit.likelihood.links import Link, LinkTerms
+from binomlit.likelihood.links import LinkTerms
 
 
 def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maximum:
@@ -98,9 +98,7 @@ def _limit_under_separation(likelihood: Likelihood, basis: Basis, cone: Cone) ->
 def _reconditioned_maximum(start: StartingPoint) -> Maximum:
     """A maximum that is known to exist, but is slow to reach or badly scaled."""
     iterations = 0
-
-    def attempt(start: StartingPoint) -> tuple[StartingPoint, Maximum | None]:
-        nonlocal iterations
+    for _ in range(100):
         likelihood, basis, theta = start
         result = maximise(likelihood, theta, 10)
         theta, iterations = result.theta, iterations + result.iterations
@@ -110,12 +108,9 @@ def _reconditioned_maximum(start: StartingPoint) -> Maximum:
                 "Check that the offset is on the scale of the link."
             )
         factor, is_conditioned = conditioned_factor(likelihood.at(theta, "expected").information)
-        is_done = is_conditioned and (result.converged or _is_settled(likelihood, result))
-        maximum = Maximum(likelihood, basis, theta, factor, iterations) if is_done else None
-        return start._replace(start=theta), maximum
-
-    if maximum := reconditioning(start, attempt, 100):
-        return maximum
+        if is_conditioned and (result.converged or _is_settled(likelihood, result)):
+            return Maximum(likelihood, basis, theta, factor, iterations)
+        start = reconditioned(start._replace(start=theta))
     raise FitError(
         "The data are not separated, but no estimate could be settled: in some direction the "
         "information is zero to the precision of the arithmetic. Look for extreme values in the "
@@ -177,23 +172,21 @@ def maximum_likelihood(rows: Rows, likelihood: Likelihood) -> "MLEstimate":
     """The maximum likelihood estimate. `likelihood` is that of `rows`."""
     maximum = find_maximum(likelihood)
     basis, cone, factor = maximum.basis, maximum.cone, maximum.cov_factor
-    fields: dict[str, Any] = {
-        "method": "ml",
-        "rows": rows,
-        "link": likelihood.link,
-        "criterion": maximum.likelihood,
-        "theta": maximum.theta,
-        "basis": basis,
-        "cov_factor": factor if maximum.likelihood is likelihood else basis.transform @ factor,
-        "iterations": maximum.iterations,
-        "likelihood": likelihood,
-        "rivals": maximum.rivals,
-        "active_tolerance": maximum.active_tolerance,
-    }
-    estimate = MLEstimate(**fields)
+    estimate = MLEstimate(
+        rows=rows,
+        link=likelihood.link,
+        criterion=maximum.likelihood,
+        theta=maximum.theta,
+        basis=basis,
+        cov_factor=factor if maximum.likelihood is likelihood else basis.transform @ factor,
+        iterations=maximum.iterations,
+        likelihood=likelihood,
+        rivals=maximum.rivals,
+        active_tolerance=maximum.active_tolerance,
+    )
     if cone is not None:
-        estimate = Separated(
-            **fields,
+        estimate = estimate.recast(
+            Separated,
             separation=describe(cone, rows),
             cone=cone,
             separated_loglik=maximum.separated_loglik,
@@ -227,7 +220,7 @@ class MLEstimate(Estimate):
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The least upper bound of ℓ subject to contrasts @ β = values; −inf if no β can.
 
-        Where it lies at infinity, `beta` is far along the way there. Where nothing attains it,
+        Where it lies at infinity, `beta` fits the rows that overlap. Where nothing attains it,
         `beta` is nan.
         """
         warm = self._warm_refit(contrasts, values, self.theta if start is None else start)
@@ -285,8 +278,7 @@ class MLEstimate(Estimate):
             if error.height is None:
                 raise
             return Refit(np.full_like(origin, np.nan), error.height, None)
-        move = _far_along(maximum.cone, maximum.beta, self.link) if maximum.cone else maximum.beta
-        return Refit(origin + directions @ move, maximum.relative_loglik, None)
+        return Refit(origin + directions @ maximum.beta, maximum.relative_loglik, None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -334,8 +326,7 @@ class Separated(MLEstimate):
         """A hypothesis about finite coefficients alone leaves the separated rows separated."""
         if self.separation.direction[contrasts.any(axis=0)].any() or not self.link.concave:
             return None
-        refit = super()._warm_refit(contrasts, values, start)
-        return refit and refit._replace(beta=_far_along(self.cone, refit.beta, self.link))
+        return super()._warm_refit(contrasts, values, start)
 
 
 def limits(finite: Floats, signs: Floats) -> Floats:
@@ -354,14 +345,3 @@ def _signs_of_unused(rows: Rows, cone: Cone) -> tuple[Indices, Floats]:
     positions, designs = zip(*rows.each(of_block))
     signs = [cone.signs(X) if X.shape[0] else np.zeros(0) for X in designs]
     return np.concatenate(positions), np.concatenate(signs)
-
-
-def _far_along(cone: Cone, beta: Floats, link: Link) -> Floats:
-    """Finite coefficients at which the separated rows add nothing to the deviance."""
-    direction, far = cone.subspace.vectors @ cone.interior, 1e2 if link.concave else 1e6
-
-    def needed(block: Block) -> float:
-        speed = np.maximum(np.abs(block.X.times(direction)), 1e-300)
-        return ((far + np.abs(block.X.times(beta))) / speed).max(initial=0.0)
-
-    return beta + max(cone.separated_rows.each(needed)) * direction

@@ -47,8 +47,6 @@ def subsample_start(likelihood: Likelihood, tolerance: float) -> tuple[StartingP
 
     None on a short table, and where the sample is too poor a guide.
     """
-    if likelihood.rows.count < FEWEST_ROWS:
-        return None
     count, width = likelihood.row_count, len(likelihood.column_scale)
     size = min(max(count // 16, 100 * width, 2000), MOST_SAMPLE_ENTRIES // max(width, 1))
     if count < max(FEWEST_ROWS, FEWEST_ROWS_A_COLUMN * width) or size < 100 * width:

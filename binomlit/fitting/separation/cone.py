@@ -54,11 +54,6 @@ class Cone:
     interior: Floats
     plane: Plane | ExactPlane
 
-    @cached_property
-    def separated_rows(self) -> Rows:
-        plane = self.plane
-        return self.rows.derive(lambda block: keep(block, plane.margins(block.X) != 0))
-
     def signs(self, X: Matrix) -> Floats:
         """For each row: 0 if x'd = 0 all over the cone, ±1 if it has one sign, nan if both.
 
@@ -93,7 +88,9 @@ class Cone:
 
     @cached_property
     def _search(self) -> "Search":
-        return Search(self.separated_rows, self.subspace, self.interior)
+        plane = self.plane
+        separated = self.rows.derive(lambda block: keep(block, plane.margins(block.X) != 0))
+        return Search(separated, self.subspace, self.interior)
 
     @cached_property
     def _simplex(self) -> Simplex:
