@@ -213,8 +213,7 @@ def adjusted_start(likelihood: Likelihood) -> StartingPoint:
     # A rough last step is taken on trust, and could leave the link's domain.
     result = maximise(padded, inside, 30, 1e-9 if link.is_constrained else 0.1)
     # Under a floor or a ceiling it may have run off towards a step function.
-    is_usable = result.converged or not link.has_floor_or_ceiling
-    return StartingPoint(likelihood, basis, result.theta if is_usable else inside)
+    return StartingPoint(likelihood, basis, result.theta if result.converged else inside)
 
 
 def adjusted_estimate(

@@ -37,17 +37,14 @@ LARGEST_ERROR = 1e12
 def mean_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     """Under the canonical link this is Firth's estimate, and the penalty picks among the roots."""
     if not likelihood.link.canonical:
-        return _solve(rows, likelihood, "mean_bias")
-    fit, names = (
-        firth(rows, likelihood),
-        {"method": "mean_bias", "description": "mean bias reduction"},
+        return adjusted_root(rows, likelihood, "mean_bias")
+    fit = firth(rows, likelihood)
+    return fit.recast(
+        RootEstimate,
+        method="mean_bias",
+        description="mean bias reduction",
+        criterion=fit.criterion.likelihood,
     )
-    return fit.recast(RootEstimate, criterion=fit.criterion.likelihood, **names)
-
-
-def median_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
-    """`likelihood` is that of `rows`."""
-    return _solve(rows, likelihood, "median_bias")
 
 
 def _score_of(method: str, likelihood: Likelihood, transform: Floats) -> AdjustedScore:
@@ -68,16 +65,15 @@ class RootEstimate(Estimate):
         return f"method={self.method!r} solves an equation, and maximises no likelihood"
 
 
-def _solve(rows: Rows, likelihood: Likelihood, method: str) -> Estimate:
-    """From the usual start, or else from Firth's estimate; from that alone if ℓ is not concave."""
-    link, attempt, answer = likelihood.link, partial(_find_root, method=method), None
+def adjusted_root(rows: Rows, likelihood: Likelihood, method: str) -> Estimate:
+    """Where ℓ is not concave there can be several roots, and Firth's estimate is the start."""
+    link = likelihood.link
     if link.concave or link.is_constrained:
-        answer = reconditioning(adjusted_start(likelihood), attempt, 4)
-    if answer is None and not link.is_constrained:
+        start = adjusted_start(likelihood)
+    else:
         near = firth(rows, likelihood)
         start = StartingPoint(near.criterion.likelihood, near.basis, near.theta)
-        answer = reconditioning(start, attempt, 4)
-    if answer is None:
+    if not (answer := reconditioning(start, partial(_find_root, method=method), 4)):
         advice = (
             f'with every p below 1. Under the {link.name} link method="ml" can fit p = 1; or use '
             "another link."

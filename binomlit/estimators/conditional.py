@@ -119,23 +119,15 @@ def conditional_maximum(
             basis=basis._replace(transform=limit.basis.transform), cone=separation[0]
         )
 
-    # The maximum exists. Go on, in columns that the information so far makes orthogonal.
-    for _ in range(10):
-        theta, point, converged, more = maximise(criterion, theta, 30)
-        iterations += more
-        factor, is_conditioned = conditioned_factor(point.information)
-        if converged and is_conditioned:
-            return Maximum(criterion, basis, theta, factor, iterations)
-        if np.isfinite(change := factor / factor.diagonal()).all():
-            basis = basis._replace(transform=basis.transform @ change)
-            criterion, theta = (
-                criterion.with_columns(change),
-                np.linalg.solve(change, theta).astype(float),
-            )
-    raise FitError(
-        "The strata are not separated, but no conditional estimate could be settled. Look for "
-        "extreme values in the columns and the offset."
-    )
+    # The maximum exists, but a far row can make it slow to reach.
+    theta, point, converged, more = maximise(criterion, theta, 300)
+    factor, is_conditioned = conditioned_factor(point.information)
+    if not (converged and is_conditioned):
+        raise FitError(
+            "The strata are not separated, but no conditional estimate could be settled. Look for "
+            "extreme values in the columns and the offset."
+        )
+    return Maximum(criterion, basis, theta, factor, iterations + more)
 
 
 def _recession_cone(likelihood: ConditionalLikelihood, basis: Basis) -> tuple[Any, Mask] | None:

@@ -88,19 +88,14 @@ def firth(rows: Rows, likelihood: Likelihood) -> "PenalisedEstimate":
 
 def _search(start: StartingPoint) -> tuple[StartingPoint, tuple[StartingPoint, list[Any]] | None]:
     """Where the search stopped; and again with the maxima, if the columns suit the highest."""
-    results: list[Any] = maximise_from(Penalised(start.likelihood), [start.start], max_iter=30)
-    if results and _is_settled(results[0]):
-        likelihood = _moved(start, results[0]).likelihood
-        others = () if likelihood.link.concave else scattered_starts(likelihood)
-        results = Penalised(likelihood).local_maxima(others, known=results)
+    likelihood = start.likelihood
+    others = () if likelihood.link.concave else scattered_starts(likelihood)
+    results: list[Any] = Penalised(likelihood).local_maxima([start.start, *others])
     if not results:
         return start, None
     start, maxima = _moved(start, results[0]), [result for result in results if result.converged]
-    return start, (start, maxima) if _is_settled(results[0]) else None
-
-
-def _is_settled(result: Any) -> bool:
-    return result.converged and result.point.is_conditioned
+    is_settled = results[0].converged and results[0].point.is_conditioned
+    return start, (start, maxima) if is_settled else None
 
 
 def _moved(start: StartingPoint, result: Any) -> StartingPoint:

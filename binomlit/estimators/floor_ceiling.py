@@ -222,8 +222,14 @@ class Search:
         for _ in range(0 if not results else 1 if len(groups) == 1 else 3):
             before = results[0].point.value
             for g in groups.tolist():
-                for start, max_iter in self._restarts(results[0], g, len(groups) > FEW_GROUPS):
-                    results = run([start], known=results, max_iter=max_iter)
+                moved = self._restarts(results[0], g, len(groups) > FEW_GROUPS)
+                if len(groups) > FEW_GROUPS:
+                    ends = self._screened(results[0].theta, g, moved)
+                    # One that is on its way to a step is only put on record.
+                    steps = [one.theta for one in ends if not one.converged]
+                    results = run(steps, known=results, max_iter=0)
+                    moved = [one.theta for one in ends if one.converged]
+                results = run(moved, known=results)
             if results[0].point.value < before + 1e-6:
                 break
         return results
@@ -269,10 +275,8 @@ class Search:
         """A group's doses, and the controls that share its floor."""
         return self.group == np.where(self.is_treated, g, self.doses.ends[0, g])
 
-    def _restarts(
-        self, best: OptimiserResult, g: int, screened: bool
-    ) -> Iterator[tuple[Floats, int]]:
-        """Starts that change one group's curve, each with the iterations that it is worth."""
+    def _restarts(self, best: OptimiserResult, g: int, screened: bool) -> list[Floats]:
+        """Starts that change one group's curve."""
         theta, turns = best.theta, self.doses.parallel and not screened
         # Parallel lines turn together, so a loss in one group may be repaid by the others.
         rows = turns | self._rows_of(g)
@@ -284,17 +288,15 @@ class Search:
         ]
         if self.doses.parallel:
             own = own * turns + [one._replace(slope=float(theta[len(self.centres)])) for one in own]
-        for moved in (self._with(theta, [g], [start]) for start in own):
-            yield from self._screened(theta, moved, g) if screened else [(moved, MAX_ITER)]
+        return [self._with(theta, [g], [start]) for start in own]
 
-    def _screened(self, theta: Floats, start: Floats, g: int) -> Iterator[tuple[Floats, int]]:
-        """Maximise first in one group's own parameters, which is quick, and go on from a rival."""
-        own, moved = self.places[self.is_own[:, g], g], theta.copy()
-        alone = self.likelihood.part(theta, own)
-        moved[own], _, converged, _ = maximise(alone, start[own], MAX_ITER)
-        before, after = alone.deviances(theta[own]), alone.deviances(moved[own])
-        if abs(after - before).max() > 1e-6 and after.sum() < before.sum() + SLACK:
-            yield moved, MAX_ITER * bool(converged)
+    def _screened(self, theta: Floats, g: int, starts: list[Floats]) -> list[OptimiserResult]:
+        """The close rivals of θ in one group's own parameters, which are quick to find."""
+        held = np.delete(np.eye(len(theta)), self.places[self.is_own[:, g], g], axis=0)
+        alone, here = Restricted(self.likelihood, held, held @ theta), self.likelihood.at(theta)
+        ends = maximise_from(self.likelihood, [theta, *starts], within=alone, max_iter=MAX_ITER)
+        losses = (2 * (here.value - one.point.value) for one in ends)
+        return [one for one, loss in zip(ends, losses) if loss < SLACK and abs(loss) > LEAST_GAIN]
 
     def through(self, k: int) -> Floats:
         """θ from every group's start of one kind."""

@@ -216,14 +216,6 @@ class FloorCeilingLikelihood:
     def relative_loglik(self, theta: Floats) -> float:
         return -0.5 * float(self.deviances(theta).sum())
 
-    def part(self, theta: Floats, free: Indices) -> "FloorCeilingLikelihood":
-        """Of the rows that depend on some parameters, with the others held at θ."""
-        held, moved = self.parameters(theta), np.arange(self.width + len(self.held)) + len(free)
-        moved[free] = np.arange(len(free))
-        rows = (moved[self.places] < len(free)).any(axis=0)
-        chosen = self.x[rows], self.counts[:, rows], moved[self.places[:, rows]]
-        return FloorCeilingLikelihood(*chosen, held, self.link, len(free))
-
 
 class RowTerms(NamedTuple):
     """The last axis is for the rows, and the one before it for p and for 1 − p."""

@@ -194,11 +194,10 @@ class Laplace(Marginal):
             curvature,
         )
 
-    def modes(self, theta: Floats) -> list[Floats]:
+    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
         integrand = Integrand(self.rows, self.layout, theta)
-        effects = integrand.column_scale * integrand.mode(self.start)[0]
-        by_factor = np.split(effects, self.layout.sizes.cumsum()[:-1])
-        return [by_factor[j] for j in np.argsort(self.layout.order)]
+        u = integrand.mode(self.start)[0][self.layout.places_of(codes)]
+        return np.vecdot(Z[:, self.layout.order] * integrand.sds, u.T)
 
     def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
         integrand = Integrand(self.rows, self.layout, theta)

@@ -94,12 +94,12 @@ class Marginal(ABC):
         return copy(self)
 
     @abstractmethod
-    def modes(self, theta: Floats) -> list[Floats]:
-        """For each term, the mode of each group's effect given the data."""
+    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
+        """Of z'b given the data, for rows in any of the groups. One row of Z may serve for all."""
 
     @abstractmethod
     def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        """Of z'b given the data, from the curvature at the modes, for rows in any of the groups."""
+        """Of the same z'b, from the curvature at the modes."""
 
     def refine(self) -> bool:
         """Integrate more finely from now on, if the last value needed it. Says whether it did."""

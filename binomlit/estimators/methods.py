@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from binomlit.data.grouping import Grouping
 from binomlit.data.rows import Block, Rows
-from binomlit.errors import AliasWarning, DataError, SeparationWarning, warn
+from binomlit.errors import AliasWarning, DataError, SeparationWarning, one_of, warn
 from binomlit.estimators.beta_binomial import beta_binomial
-from binomlit.estimators.bias_reduction import mean_bias, median_bias
+from binomlit.estimators.bias_reduction import adjusted_root, mean_bias
 from binomlit.estimators.firth import firth
 from binomlit.estimators.pearson import can_vary
 from binomlit.estimators.quasi import quasi, williams
@@ -23,7 +24,7 @@ ESTIMATORS: dict[str, Callable[[Rows, Likelihood], Estimate]] = {
     "ml": maximum_likelihood,
     "firth": firth,
     "mean_bias": mean_bias,
-    "median_bias": median_bias,
+    "median_bias": partial(adjusted_root, method="median_bias"),
 }
 # Each of these starts from the binomial maximum likelihood estimate.
 OVERDISPERSION_ESTIMATORS: dict[str, Callable[..., Estimate]] = {
@@ -48,12 +49,8 @@ def estimate(
     is_stratified: bool = False,
 ) -> Estimate:
     """Fit `rows`, whose likelihood is given, and warn of anything out of the ordinary."""
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
-    if overdispersion not in OVERDISPERSIONS:
-        raise ValueError(
-            f"overdispersion must be one of {OVERDISPERSIONS}; got {overdispersion!r}."
-        )
+    one_of(METHODS, method, "method")
+    one_of(OVERDISPERSIONS, overdispersion, "overdispersion")
     if overdispersion and ESTIMATORS[method] is not maximum_likelihood:
         raise ValueError(
             f"method={method!r} adjusts the score of a binomial likelihood, so it cannot be "

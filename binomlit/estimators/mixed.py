@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -162,12 +160,6 @@ def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures:
             )
 
 
-def _known(groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
-    """For each random term, the rows' groups and a column of Z, which is zero in a new group."""
-    codes = [np.maximum(one.codes, 0) for one in groupings for _ in one.terms]
-    return codes, np.hstack([one.Z * (one.codes >= 0)[:, None] for one in groupings])
-
-
 def _orthonormalising(grouping: Grouping) -> Floats:
     """The T for which Z T has orthogonal columns of mean square one, whatever the units of Z."""
     # Rows of zeros make the triangle square, however few rows there are.
@@ -209,7 +201,6 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
     """Fit each factor alone in both ways, with the other factors' effects held as an offset."""
     rows, transform = estimate.criterion.rows, estimate.basis.transform
     beta, L = rows.split(estimate.theta)
-    effects = [modes[codes] for modes, codes in zip(estimate.modes, rows.codes)]
 
     def errors_of(factor: Floats) -> Floats:
         """One for an aliased column, which nothing moves."""
@@ -217,10 +208,11 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
 
     shift, errors = np.zeros(len(transform)), errors_of(estimate.theta_cov_factor)
     for j in np.flatnonzero(L.diagonal()):
+        others = estimate.criterion.modes(estimate.theta, rows.codes, 1 - np.eye(len(L))[[j]])
         alone = replace(
             rows,
             Z=rows.Z[:, [j]],
-            offset=rows.offset + sum(effects) - effects[j],
+            offset=rows.offset + others,
             codes=[rows.codes[j]],
             sizes=[rows.sizes[j]],
             entries=np.tril_indices(1),
@@ -239,13 +231,6 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
             "factor that varies most as the one random effect, and make the others fixed."
         )
     return replace(estimate, laplace_error=float(shares.max(initial=0.0)))
-
-
-class Effects(NamedTuple):
-    """For each group, the mode of one term's effect given the data, and its standard error."""
-
-    modes: Floats
-    errors: Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -283,44 +268,39 @@ class MixedEstimate(Estimate):
     def random_sd(self) -> Floats:
         return np.linalg.norm(self.random_factor(self.theta), axis=1)
 
-    @cached_property
-    def modes(self) -> list[Floats]:
-        """For each random term, the mode of each group's effect given the data."""
-        return self._modes_at(self.theta)
-
-    def _modes_at(self, theta: Floats) -> list[Floats]:
-        working = self.criterion.modes(theta)
-        return [z[z != 0] @ np.array(list(compress(working, z))) for z in self.term_transform]
-
     @property
-    def effects(self) -> list[Effects]:
-        """For each random term, the modes with their standard errors, at the estimated θ.
+    def effects(self) -> Iterator[tuple[Floats, Floats]]:
+        """For each random term, the groups' modes and their standard errors, at the estimated θ.
 
         Implements: shrinkage (chapter 17).
         """
-        effects = []
-        for modes, z in zip(self.modes, self.term_transform):
-            codes = [
-                np.minimum(np.arange(len(modes)), size - 1) for size in self.criterion.rows.sizes
-            ]
-            Z = np.tile(z, (len(modes), 1))
-            effects.append(Effects(modes, np.sqrt(self.criterion.variances(self.theta, codes, Z))))
-        return effects
+        sizes = self.criterion.rows.sizes
+        for count, z in zip(sizes, self.term_transform):
+            # One row for each group, with this term alone. Its other groups do not matter.
+            rows = [np.arange(count) % size for size in sizes], z[None]
+            variances = self.criterion.variances(self.theta, *rows)
+            yield self.criterion.modes(self.theta, *rows), np.sqrt(variances)
 
     def group_part(self, groupings: Sequence[Grouping], theta: Floats | None = None) -> Floats:
-        """For any rows, z'b at the modes of their known groups. Another θ finds those afresh."""
-        codes, Z = _known(groupings)
-        modes = self.modes if theta is None else self._modes_at(theta)
-        return (Z.T * [own[at] for own, at in zip(modes, codes)]).sum(axis=0)
+        """For any rows, z'b at the modes of their known groups, at the estimated θ or another."""
+        return self.criterion.modes(self.theta if theta is None else theta, *self._known(groupings))
 
     def group_variance(self, groupings: Sequence[Grouping]) -> Floats:
         """The variance of `group_part`'s z'b given the data, at the estimated θ."""
-        codes, Z = _known(groupings)
-        return self.criterion.variances(self.theta, codes, Z @ self.term_transform)
+        return self.criterion.variances(self.theta, *self._known(groupings))
+
+    def _known(self, groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
+        """For each random term the rows' groups; and the working Z, zero in a new group."""
+        codes = [np.maximum(one.codes, 0) for one in groupings for _ in one.terms]
+        Z = np.hstack([one.Z * (one.codes >= 0)[:, None] for one in groupings])
+        return codes, Z @ self.term_transform
+
+    @cached_property
+    def _fitted_group_part(self) -> Floats:
+        return self.group_part(self.groupings)
 
     def eta(self, block: Block) -> Floats:
-        places = block.first + np.arange(len(block.failures))
-        return super().eta(block) + self.group_part([one.take(places) for one in self.groupings])
+        return super().eta(block) + self._fitted_group_part[block.first :][: len(block.failures)]
 
     @property
     def relative_loglik(self) -> float:
@@ -351,12 +331,10 @@ class MixedEstimate(Estimate):
     def sd_distance(self, term: int) -> Callable[[float], float]:
         """The root of the likelihood-ratio statistic, as a function of that random term's sd."""
         rows, T = self.criterion.rows, self.term_transform
-        (beta, L), factors = (
-            rows.split(self.theta),
-            block_diag(*(np.ones((len(one.terms),) * 2) for one in self.groupings)),
-        )
+        beta, L = rows.split(self.theta)
         # Rotate the working columns of the term's grouping, so that its sd is one entry of L.
-        own, rotation = np.flatnonzero(factors[term]), np.eye(len(L))
+        grouping = np.repeat(range(len(self.groupings)), [len(g.terms) for g in self.groupings])
+        own, rotation = np.flatnonzero(grouping == grouping[term]), np.eye(len(L))
         rotation[np.ix_(own, own)] = np.linalg.qr(T[term, own, None], "complete").Q
         criterion = (
             Quadrature(replace(rows, Z=rows.Z @ rotation)) if own[1:].size else self.criterion

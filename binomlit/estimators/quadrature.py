@@ -225,8 +225,8 @@ class Quadrature(Marginal):
             modes[batch.groups], factors[batch.groups] = u[batch.places] @ L.T, L @ R[batch.places]
         return modes, factors
 
-    def modes(self, theta: Floats) -> list[Floats]:
-        return list(self._posterior(theta)[0].T)
+    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
+        return np.vecdot(Z, self._posterior(theta)[0][codes[0]])
 
     def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
         return np.square(Z[:, None] @ self._posterior(theta)[1][codes[0]]).sum(axis=(1, 2))
