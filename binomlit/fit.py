@@ -89,9 +89,11 @@ class Fit:
 
     @property
     def _cov_factor(self) -> Floats:
-        if self._sandwich is None:
-            return self._estimate.cov_factor
-        return np.where(self._sandwich.is_lost[:, None], np.nan, self._sandwich.cov_factor)
+        return (
+            np.where(self._sandwich.is_lost[:, None], np.nan, self._sandwich.cov_factor)
+            if self._sandwich
+            else self._estimate.cov_factor
+        )
 
     def _by_coefficient(self, values: Floats, name: str) -> "pd.Series":
         import pandas as pd
@@ -163,9 +165,8 @@ class Fit:
     @property
     def boundary(self) -> "Boundary | None":
         """None, or the `rows` that a maximum under the log link holds at p = 1."""
-        if not self._estimate.on_boundary:
-            return None
-        return Boundary(self._input_positions(self._estimate.active_set))
+        rows = self._estimate.active_set
+        return Boundary(self._input_positions(rows)) if len(rows) else None
 
     @property
     def rivals(self) -> "pd.DataFrame":
@@ -357,10 +358,12 @@ class Fit:
         Intercept -1.524 -0.679
         smoke      0.079  1.335
         """
-        from binomlit.inference.intervals import confint
+        from binomlit.inference.intervals import contrast_table
 
         names = self._design_info.index()
-        return confint(self._uncertainty, np.eye(len(names)), names, level, method)
+        return contrast_table(self._uncertainty, np.eye(len(names)), None, names, level, method)[
+            ["lower", "upper"]
+        ]
 
     def odds_ratios(self, level: float = 0.95, method: str | None = None) -> "pd.DataFrame":
         """exp(coef) with its limits, under the logit link, for all but the intercept.
@@ -507,12 +510,10 @@ class Fit:
         boundary (chapter 17), if both have the true integral or both Laplace's approximation.
         """
         from binomlit.inference.nested import compare
-        from binomlit.inference.random_effects import boundary_test, has_same_groups
 
         if not isinstance(other, Fit):
             raise TypeError(f"compare needs another Fit; got {type(other).__name__}.")
-        pair = self._uncertainty, other._uncertainty
-        return (compare if has_same_groups(*pair) else boundary_test)(*pair, test)
+        return compare(self._uncertainty, other._uncertainty, test)
 
     def robust(self, cluster: Any = None, *, small_sample: bool = True) -> "Fit":
         """The same fit with sandwich errors, which do not rely on the binomial variance.
@@ -626,9 +627,8 @@ class Fit:
         """
         from binomlit.inference.means import Setting, means
 
-        uncertainty = self._averaging("means")
-        setting = Setting(uncertainty.estimate, self._design_info, variable, by, average, at)
-        return means(uncertainty, setting, level, method)
+        setting = Setting(self._averaging("means"), self._design_info, variable, by, average, at)
+        return means(setting, level, method)
 
     def pairwise(
         self,
@@ -673,9 +673,8 @@ class Fit:
         """
         from binomlit.inference.means import Setting, pairwise
 
-        uncertainty = self._averaging("pairwise")
-        setting = Setting(uncertainty.estimate, self._design_info, variable, by, average, at)
-        return pairwise(uncertainty, setting, scale, reference, adjust, level, method)
+        setting = Setting(self._averaging("pairwise"), self._design_info, variable, by, average, at)
+        return pairwise(setting, scale, reference, adjust, level, method)
 
     def table(self, level: float = 0.95, method: str | None = None) -> "PaperTable":
         """The table for a paper: counts, ratios with their limits, and tests (chapter 15).
@@ -745,9 +744,10 @@ class Fit:
         """
         from binomlit.inference import group_risks, prediction
 
-        uncertainty = self._needing("risks", "predict")
         predict = (group_risks if self._estimate.groupings else prediction).predict
-        return predict(uncertainty, self._design_info, new, level, method, trials, offset)
+        return predict(
+            self._needing("risks", "predict"), self._design_info, new, level, method, trials, offset
+        )
 
     def bootstrap(
         self, replicates: int = 2000, *, seed: int = 0, progress: bool = True
@@ -801,9 +801,11 @@ class Fit:
         values = self._design_info.data_labels.per_input_row(
             residuals(self._needing("risks", "residuals").estimate, kind, seed), kind
         )
-        if standardized:
-            return standardise(values, np.asarray(self.leverage), self.dispersion)
-        return values
+        return (
+            standardise(values, np.asarray(self.leverage), self.dispersion)
+            if standardized
+            else values
+        )
 
     @cached_property
     def _leverages(self) -> Floats:
@@ -906,10 +908,9 @@ class Fit:
         """
         from binomlit.output.diagnostic_plots import plot_diagnostics
 
-        data_labels = self._design_info.data_labels
         return plot_diagnostics(
             self._needing("independence", "plot_diagnostics").estimate,
-            data_labels,
+            self._design_info.data_labels,
             self._leverages,
             seed,
             ax,

@@ -1,5 +1,6 @@
 """A progress bar that appears only once a run has proved to be long."""
 
+from collections.abc import Collection
 from typing import Any
 
 from tqdm import tqdm
@@ -11,6 +12,11 @@ class Bar(tqdm):
     monitor_interval = 0  # no watching thread, which a browser's Python could not start
 
 
-def progress_bar(total: int, wanted: bool, title: str | None = None) -> Any:
+def progress_bar(total: int, wanted: bool, title: str | None = None, items: Any = None) -> Any:
     options = {"unit": "fit", "delay": QUIET_SECONDS, "miniters": 1, "leave": False}
-    return Bar(desc=title, total=total, disable=not wanted, **options)
+    return Bar(items, desc=title, total=total, disable=not wanted, **options)
+
+
+def tracked(items: Collection[Any], title: str) -> Any:
+    """The items one by one, with a bar that counts them."""
+    return progress_bar(len(items), True, title, items)

@@ -9,6 +9,7 @@ from scipy import special
 
 from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block
+from binomlit.errors import one_of
 from binomlit.estimators.beta_binomial_distribution import correlation, count_tails
 from binomlit.estimators.pearson import pearson_squares
 from binomlit.fitting.estimate import Estimate
@@ -27,9 +28,10 @@ def residuals(estimate: Estimate, kind: str, seed: Any = 0) -> Floats:
 
     Implements: residual-kinds (chapter 10).
     """
-    if kind not in (kinds := ("deviance", "pearson", "response", "working", "quantile")):
-        raise ValueError(f"kind must be one of {kinds}; got {kind!r}.")
-    if kind != "quantile":
+    if (
+        one_of(("deviance", "pearson", "response", "working", "quantile"), kind, "kind")
+        != "quantile"
+    ):
         return estimate.rows.column(partial(_plain_residuals, estimate, kind))
     generator = np.random.default_rng([int(seed), _STREAM] if isinstance(seed, Integral) else seed)
     draws = np.maximum(generator.random(estimate.rows.count), 2.0**-54)

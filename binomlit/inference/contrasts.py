@@ -77,6 +77,10 @@ def as_contrasts(rows: Rows, chosen: Mask) -> Floats:
     return rows.column(lambda block: block.X.take(np.flatnonzero(chosen[block.span])).dense().T).T
 
 
+def offsets(block: Block) -> Floats:
+    return block.eta(np.zeros(block.X.shape[1]))
+
+
 def representatives(rows: Rows) -> Indices:
     """For each row, the position of the one that stands for all with its covariates and offset.
 
@@ -123,17 +127,13 @@ def as_reported(basis: Basis, contrasts: Floats) -> Floats:
 
 
 def kept_columns(basis: Basis) -> Indices:
-    return np.setdiff1d(np.arange(len(basis.transform)), basis.aliased)
-
-
-def rank(basis: Basis) -> int:
-    return len(basis.transform) - len(basis.aliased)
+    return np.delete(np.arange(len(basis.transform)), basis.aliased)
 
 
 def design_transform(estimate: Estimate) -> Floats:
     """Well-conditioned columns for the whole design. A separated fit keeps only a part of them."""
     transform = estimate.basis.transform
-    if transform.shape[1] == rank(estimate.basis):
+    if transform.shape[1] == len(kept_columns(estimate.basis)):
         return transform
     return find_basis(estimate.rows.derive(Block.aggregated), len(transform)).transform
 
@@ -141,8 +141,6 @@ def design_transform(estimate: Estimate) -> Floats:
 def in_working_form(transform: Floats, changes: Floats) -> Floats:
     """The changes in θ that make these changes in β = transform @ θ, given as columns."""
     live = transform.any(axis=1)
-    if np.count_nonzero(transform) == transform.shape[1]:
-        return changes[live] / transform.sum(axis=0)[:, None]
     return np.linalg.solve(transform[live], changes[live]).astype(float, copy=False)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from binomlit.data.design_info import Change, Contrast, DesignInfo, Slope, counted
 from binomlit.data.matrix import Dense, Floats
-from binomlit.data.progress import progress_bar
+from binomlit.data.progress import tracked
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate
@@ -27,8 +27,6 @@ MOST_PROFILED = 50
 # So has one whose every skewness is bounded by this, as it is with about 100 events in each of two
 # arms. Wald's coverage falls short of the profile's by its square over 6, here 0.1 in a hundred.
 SLIGHT_SKEW = 0.07
-# How many gradients are held at once. More would leave the cache in a model of many levels.
-AT_ONCE = 64
 
 
 @np.errstate(all="ignore")
@@ -45,13 +43,17 @@ def effect_table(
 ) -> pd.DataFrame:
     """Each ψ with its error and limits, and if `tested` the p-value of ψ = 0.
 
+    The errors are by the delta method.
     With `prefers_wald` and no method, only the rows that have no standard error are profiled.
     `tukey_means` is the number of means among whose pairs the limits must all hold at once.
     The quantities must all be reported in one way.
     """
     estimate, chosen = uncertainty.estimate, uncertainty.interval_method(method)
-    starts = range(0, len(quantities) or 1, AT_ONCE)
-    values, se, df = np.hstack([_wald(uncertainty, quantities[i : i + AT_ONCE]) for i in starts])
+    points = [quantity.fitted for quantity in quantities]
+    values = np.array([point.value for point in points], dtype=float)
+    gradients = np.reshape([point.score for point in points], (-1, len(estimate.beta)))
+    se = np.where(np.isfinite(values), uncertainty.errors(gradients), np.nan)
+    df = np.broadcast_to(uncertainty.degrees(gradients), values.shape)
     tail, critical = _reference(uncertainty, level, tukey_means)
     unit, targets = se * estimate.wald_scale, critical(df)
     table = np.column_stack([values - targets * unit, values + targets * unit, values / unit])
@@ -63,15 +65,14 @@ def effect_table(
     if is_wald:
         uncertainty.caution()
         name += f", or {estimate.profile_name} where there is no error" * bool(len(profiled))
-    region = LikelihoodRegion(estimate, targets[0] if len(profiled) else np.nan)
-    with progress_bar(len(profiled), True, "Profiling (method='wald' is immediate)") as bar:
-        for row in profiled:
+    if len(profiled):
+        region = LikelihoodRegion(estimate, targets[0])
+        for row in tracked(profiled, "Profiling (method='wald' is immediate)"):
             try:
                 table[row] = region.profile(quantities[row], tested)
             except FitError as error:
                 table[row] = np.nan
                 warn(f"The profile limits of {labels[row]!r} are nan. {error}")
-            bar.update()
     if (lacking := np.isnan(values) | np.isnan(se) & (chosen == "wald")).any():
         warn(
             f"The estimate or its limits are nan for {', '.join(map(str, labels[lacking][:8]))}. "
@@ -85,15 +86,6 @@ def effect_table(
     frame = pd.DataFrame({"estimate": estimates, "se": se, "lower": lower, "upper": upper}, labels)
     frame.attrs["method"] = name
     return frame.assign(p_value=tail(table[:, 2], df)) if tested else frame
-
-
-def _wald(uncertainty: Uncertainty, quantities: list[Quantity]) -> Floats:
-    """Three rows: each ψ, its standard error by the delta method, and its degrees of freedom."""
-    points = [quantity.fitted for quantity in quantities]
-    values = np.array([point.value for point in points], dtype=float)
-    gradients = np.reshape([point.score for point in points], (-1, len(uncertainty.estimate.beta)))
-    se = np.where(np.isfinite(values), uncertainty.errors(gradients), np.nan)
-    return np.array(np.broadcast_arrays(values, se, uncertainty.degrees(gradients)))
 
 
 def _reference(uncertainty: Uncertainty, level: float, means: int) -> tuple[Callable, Callable]:

@@ -13,11 +13,13 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import gammaln, softmax
 
+from binomlit.data.design_info import counted
 from binomlit.data.matrix import Floats, Indices, Mask
 from binomlit.data.rows import Block
 from binomlit.errors import DataError, FitError
 from binomlit.estimators.conditional import ConditionalEstimate, as_counts
 from binomlit.fitting.estimate import Estimate
+from binomlit.inference.contrasts import kept_columns, offsets
 from binomlit.inference.uncertainty import tail_of
 
 # The most partial sums that are formed for one row, and for all: about 300 MB and two seconds.
@@ -38,7 +40,7 @@ def exact(estimate: Estimate, names: Sequence[str], term: str, level: float) -> 
     """
     tail, column = tail_of(level), _column_of(term, names, estimate.basis.aliased)
     block, strata = _rows_of(estimate)
-    kept = np.delete(np.arange(len(names)), estimate.basis.aliased)
+    kept = kept_columns(estimate.basis)
     X, units = _in_whole_units(block.X.dense()[:, kept], np.take(names, kept).tolist())
     excess, log_weights = distribution(X, block, strata, kept == column)
 
@@ -96,8 +98,7 @@ def _rows_of(estimate: Estimate) -> tuple[Block, Indices | None]:
             "exact() needs independent binomial counts, so it does not suit a fit with "
             "overdispersion or random effects. To allow for groups exactly, use strata()."
         )
-    block = as_counts(estimate.rows, estimate.weight_kind)
-    return block.take(np.flatnonzero(block.used)), None
+    return counted(as_counts(estimate.rows, estimate.weight_kind)), None
 
 
 def _in_whole_units(X: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
@@ -129,7 +130,7 @@ def distribution(
     order = np.argsort([len(np.unique(values)) for values in X.T], kind="stable")
     labels = np.zeros(len(X)) if strata is None else strata
     distinct, places = np.unique(
-        np.column_stack([labels, X[:, order], block.eta(np.zeros(block.X.shape[1]))]),
+        np.column_stack([labels, X[:, order], offsets(block)]),
         axis=0,
         return_inverse=True,
     )

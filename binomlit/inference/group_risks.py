@@ -11,7 +11,7 @@ from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Dense, Floats, Matrix
 from binomlit.data.rows import Block
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.prediction import count_limits, requested_rows
+from binomlit.inference.prediction import requested_rows, tabulate
 from binomlit.inference.risks import Population
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.likelihood.binomial import Point
@@ -83,15 +83,19 @@ def predict(
         variances += of_eta**2, (of_eta + exchange * of_sd) ** 2
     eta_se, se = np.sqrt(variances)
     half_width = uncertainty.quantile(level) * se
-    ends = np.stack([averaged(estimate.link, eta + side * half_width, sd)[0] for side in (-1, 1)])
-    columns = {"probability": p, "se": slope * se, "lower": ends[0], "upper": ends[1]}
-    columns |= {"eta": eta, "eta_se": eta_se, "group_sd": sd}
-    if counts is not None:
-        lower, upper = count_limits(uncertainty, counts, eta, np.hypot(se, sd), ends.T, level)
-        columns |= {"trials": counts, "count": counts * p}
-        columns |= {"count_lower": lower, "count_upper": upper}
-    table = pd.DataFrame({key: labels.per_input_row(v, key) for key, v in columns.items()})
-    return uncertainty.named(table, "wald")
+    lower, upper = (averaged(estimate.link, eta + side * half_width, sd)[0] for side in (-1, 1))
+    columns = {
+        "probability": p,
+        "se": slope * se,
+        "lower": lower,
+        "upper": upper,
+        "eta": eta,
+        "eta_se": eta_se,
+        "group_sd": sd,
+    }
+    return tabulate(
+        uncertainty, columns, counts, np.hypot(se, sd), level, labels, uncertainty.describe("wald")
+    )
 
 
 class OverGroups(NamedTuple):
@@ -140,7 +144,7 @@ class AveragedEstimate(Estimate):
 def population(
     estimate: Estimate, block: Block, Z: Floats | None = None, derivative: Matrix | None = None
 ) -> Any:
-    """The rows to average over. Z holds the random effects' columns, unless all are intercepts."""
+    """The rows to average over. Z is the whole table's, and None for random intercepts."""
     merged = block.aggregated() if Z is None and derivative is None else block
     part = Population(merged.X, merged.weigh(merged.trials), merged.offset, derivative)
     if not isinstance(estimate, AveragedEstimate):
@@ -150,7 +154,9 @@ def population(
     def padded(X: Matrix) -> Matrix:
         return Dense(np.pad(X.dense(), [(0, 0), (0, len(factors))]))
 
-    loadings = (np.ones((len(part.trials), factors.shape[1])) if Z is None else Z) @ factors
+    loadings = (
+        np.ones((len(part.trials), factors.shape[1])) if Z is None else Z[block.span]
+    ) @ factors
     derivative = derivative and padded(derivative)
     return OverGroups(padded(part.X), part.trials, part.offset, derivative, loadings)
 

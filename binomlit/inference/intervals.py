@@ -12,21 +12,16 @@ from binomlit.inference.profile import profile_table
 from binomlit.inference.uncertainty import Uncertainty
 
 
-def confint(
-    uncertainty: Uncertainty, contrasts: Floats, labels: Any, level: float, method: str | None
-) -> pd.DataFrame:
-    """The lower and upper limit of each c'β, by Wald's method or from the profile likelihood."""
-    return contrast_table(uncertainty, contrasts, None, labels, level, method)[["lower", "upper"]]
-
-
 def coefficient_table(
     uncertainty: Uncertainty, names: pd.Index, level: float, method: str | None
 ) -> pd.DataFrame:
     """The table of a summary: each coefficient with its error, its limits and its p-value."""
-    contrasts = np.eye(len(names))
-    return contrast_table(uncertainty, contrasts, np.zeros(len(names)), names, level, method, True)
+    return contrast_table(
+        uncertainty, np.eye(len(names)), np.zeros(len(names)), names, level, method, is_summary=True
+    )
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def contrast_table(
     uncertainty: Uncertainty,
     contrasts: Floats,
@@ -54,8 +49,7 @@ def contrast_table(
         ).T
     else:
         lower, upper = centres - target * unit, centres + target * unit
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = (centres - (np.nan if values is None else values)) / unit
+        statistic = (centres - (np.nan if values is None else values)) / unit
         if not is_summary:
             uncertainty.caution()
     columns = {
@@ -68,9 +62,11 @@ def contrast_table(
         "p_value": uncertainty.p_value(statistic, df),
     }
     table = pd.DataFrame({key: one for key, one in columns.items() if one is not None}, labels)
-    return uncertainty.named(table, method)
+    table.attrs["method"] = uncertainty.describe(method)
+    return table
 
 
+@np.errstate(over="ignore")
 def ratios(
     uncertainty: Uncertainty, design_info: DesignInfo, kind: str, level: float, method: str | None
 ) -> pd.DataFrame:
@@ -94,7 +90,8 @@ def ratios(
         )
     names, intercept = design_info.index(), design_info.intercept(uncertainty.estimate.rows)
     chosen = [j for j in range(len(names)) if j != intercept]
-    table = confint(uncertainty, np.eye(len(names))[chosen], names[chosen], level, method)
-    table.insert(0, kind, uncertainty.estimate.coef[chosen])
-    with np.errstate(over="ignore"):
-        return np.exp(table)
+    table = contrast_table(
+        uncertainty, np.eye(len(names))[chosen], None, names[chosen], level, method
+    )
+    table[kind] = uncertainty.estimate.coef[chosen]
+    return np.exp(table[[kind, "lower", "upper"]])

@@ -9,18 +9,18 @@ lies exactly on the profile of ψ, so that value is moved until the statistic is
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from binomlit.data.matrix import Floats
 from binomlit.errors import FitError
-from binomlit.fitting.estimate import Criterion, Estimate
+from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import maximise
 from binomlit.inference.contrasts import in_working_form
 from binomlit.inference.profile import crossing
-from binomlit.inference.profile_shortcuts import Contours, Region
+from binomlit.inference.profile_shortcuts import Contours, Region, padded
 from binomlit.inference.risks import Quantity
 from binomlit.likelihood.binomial import Point
 
@@ -42,7 +42,19 @@ class LikelihoodRegion:
     """
 
     def __init__(self, estimate: Estimate, target: float) -> None:
-        self.estimate, self.target = estimate, target
+        self.estimate, self.target, self.near = estimate, target, Region(estimate)
+        # A search needs the criterion of all the rows, and a finite θ near each high maximum.
+        self.criterion, transform, start = estimate.whole_criterion()
+        for _ in range(200 * estimate.is_at_infinity):
+            if self.distance(start) < target / 3:
+                break
+            start = maximise(self.criterion, start, 1).theta
+        self.transform = padded(transform, start)
+        self.starts = [start] + [
+            np.append(in_working_form(transform, beta[:, None]), start[transform.shape[1] :])
+            for beta, drop in estimate.rivals
+            if estimate.statistic(drop) < target**2
+        ]
 
     @np.errstate(all="ignore")
     def profile(self, quantity: Quantity, tested: bool) -> Floats:
@@ -63,48 +75,27 @@ class LikelihoodRegion:
                 row[column] = np.sign(fitted.value) * min(search.test() for search in searches)
         return row
 
-    @cached_property
-    def _region(self) -> Region:
-        return Region(self.estimate)
-
     def _contours(self, quantity: Quantity, fitted: Point) -> Contours:
-        psi = quantity.function(self.estimate.link, self._region.transform)
+        psi = quantity.function(self.estimate.link, self.near.transform)
         return replace(
-            self._region.contours(fitted.score),
+            self.near.contours(fitted.score),
             origin=fitted.value,
             curved=lambda change, wanted: psi(self.estimate.theta + change, wanted),
         )
 
     def _searches(self, quantity: Quantity) -> list["Search"]:
-        criterion, transform, starts = self._starts
-        # θ may hold more than the coefficients, and ψ does not depend on the rest.
-        padded = np.pad(transform, [(0, 0), (0, len(starts[0]) - transform.shape[1])])
-        psi = quantity.function(self.estimate.link, padded)
-        return [Search(self, criterion, psi, start) for start in starts]
-
-    @cached_property
-    def _starts(self) -> tuple[Criterion, Floats, list[Floats]]:
-        """The criterion of all the rows, its transform, and a finite θ near each high maximum."""
-        estimate = self.estimate
-        criterion, transform, start = estimate.whole_criterion()
-        for _ in range(200 * estimate.is_at_infinity):
-            if self.distance(criterion, start) < self.target / 3:
-                break
-            start = maximise(criterion, start, 1).theta
-        rivals = [
-            np.append(in_working_form(transform, beta[:, None]), start[transform.shape[1] :])
-            for beta, drop in estimate.rivals
-            if estimate.statistic(drop) < self.target**2
-        ]
-        return criterion, transform, [start, *rivals]
+        psi = quantity.function(self.estimate.link, self.transform)
+        return [Search(self, psi, start) for start in self.starts]
 
     @cached_property
     def _supremum(self) -> float:
         return self.estimate.relative_loglik
 
-    def distance(self, criterion: Criterion, theta: Floats) -> float:
+    def distance(self, theta: Floats) -> float:
         """The root of the likelihood-ratio statistic."""
-        return math.sqrt(self.estimate.statistic(self._supremum - criterion.relative_loglik(theta)))
+        return math.sqrt(
+            self.estimate.statistic(self._supremum - self.criterion.relative_loglik(theta))
+        )
 
 
 class Search:
@@ -113,13 +104,11 @@ class Search:
     Implements: penalty-on-profile (chapter 15).
     """
 
-    def __init__(
-        self, region: LikelihoodRegion, criterion: Criterion, psi: Function, start: Floats
-    ) -> None:
-        self.region, self.criterion, self.psi = region, criterion, psi
+    def __init__(self, region: LikelihoodRegion, psi: Function, start: Floats) -> None:
+        self.region, self.psi = region, psi
         self.start = self.theta = start
-        self.column_scale, here = criterion.column_scale, psi(start)
-        variance = here.score @ ascent_step(criterion.at(start).information, here.score)
+        self.column_scale, here = region.criterion.column_scale, psi(start)
+        variance = here.score @ ascent_step(region.criterion.at(start).information, here.score)
         self.origin, self.se = here.value, math.sqrt(abs(variance))
         self.value, self.weight = here.value, 0.0
 
@@ -127,20 +116,18 @@ class Search:
         """ψ at the edge of the region, or as far as ψ can go within it."""
         if self.se < 1e-13:  # the model gives ψ no freedom
             return self.origin
-        distance = partial(self.region.distance, self.criterion)
-        return self.psi(self._where(distance, side, self.region.target)).value
+        return self.psi(self._where(self.region.distance, side, self.region.target)).value
 
     def test(self) -> float:
         """The root of the likelihood-ratio statistic for ψ = 0."""
         if abs(self.origin) <= 1e-9 * self.se + 1e-13:
-            return self.region.distance(self.criterion, self.start)
+            return self.region.distance(self.start)
         side = -int(np.sign(self.origin))
 
         def moved(theta: Floats) -> float:
             return side * (self.psi(theta).value - self.origin) / self.se
 
-        theta = self._where(moved, side, abs(self.origin) / self.se)
-        return self.region.distance(self.criterion, theta)
+        return self.region.distance(self._where(moved, side, abs(self.origin) / self.se))
 
     def _where(self, measure: Callable[[Floats], float], side: int, target: float) -> Floats:
         """The θ on that side of the profile at which the measure reaches its target."""
@@ -166,7 +153,7 @@ class Search:
         pull = self.weight * (self.value - psi.value)
         curvature = self.weight * np.outer(psi.score, psi.score) + pull * psi.information
         penalty = Point(pull * (psi.value - self.value) / 2, pull * psi.score, curvature)
-        point = self.criterion.at(theta) + penalty
+        point = self.region.criterion.at(theta) + penalty
         # The maximum may lie at infinity, where the steps never shrink but the gains do.
         gain = point.score @ ascent_step(point.information, point.score)
         return replace(point, score=0 * point.score) if gain < NEGLIGIBLE_GAIN else point

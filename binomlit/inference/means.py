@@ -14,7 +14,7 @@ from binomlit.data.design_info import DesignInfo, NewRows
 from binomlit.data.matrix import Dense, Floats, Indices
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, one_of
-from binomlit.fitting.estimate import Estimate
+from binomlit.inference.contrasts import offsets
 from binomlit.inference.effects import effect_table
 from binomlit.inference.group_risks import population
 from binomlit.inference.risks import LOG_ODDS, RISK, SCALES, Average, Quantity
@@ -26,20 +26,17 @@ MOST_ROWS, MOST_CELLS = 1000, 200_000
 MOST_KEPT = 500_000  # rows, over all the levels
 
 
-def means(
-    uncertainty: Uncertainty, setting: "Setting", level: float, method: str | None
-) -> pd.DataFrame:
+def means(setting: "Setting", level: float, method: str | None) -> pd.DataFrame:
     """The errors are those of the means themselves, and Wald's limits are for their log-odds."""
     labels = setting.labels([(one,) for one in setting.levels], [setting.variable])
-    is_wald = uncertainty.interval_method(method) == "wald"
+    is_wald = setting.uncertainty.interval_method(method) == "wald"
     scale = LOG_ODDS if is_wald else RISK
     risks = [Quantity((one,), scale) for group in setting.averages() for one in group]
-    table = effect_table(uncertainty, risks, labels, level, method)
+    table = effect_table(setting.uncertainty, risks, labels, level, method)
     return table.assign(se=table.se * table.estimate * (1 - table.estimate)) if is_wald else table
 
 
 def pairwise(
-    uncertainty: Uncertainty,
     setting: "Setting",
     scale: str,
     reference: Any,
@@ -66,7 +63,7 @@ def pairwise(
         Quantity((group[a], group[b]), on) for group in setting.averages() for a, b in pairs
     ]
     table = effect_table(
-        uncertainty,
+        setting.uncertainty,
         quantities,
         labels,
         level,
@@ -98,14 +95,15 @@ class Setting:
 
     def __init__(
         self,
-        estimate: Estimate,
+        uncertainty: Uncertainty,
         design_info: DesignInfo,
         variable: str,
         by: str | Sequence[str] | None,
         average: str,
         at: Any,
     ) -> None:
-        self.estimate, self.design_info, self.variable = estimate, design_info, variable
+        self.uncertainty, self.design_info, self.variable = uncertainty, design_info, variable
+        self.estimate = estimate = uncertainty.estimate
         self.is_balanced = one_of(("observed", "balanced"), average, "average") == "balanced"
         self.by = [] if by is None else [by] if isinstance(by, str) else list(by)
         if len({variable, *self.by}) <= len(self.by):
@@ -121,8 +119,7 @@ class Setting:
         self.groups = [(key if len(self.by) != 1 else (key,), rows) for key, rows in groups.items()]
 
     def _weights(self, block: Block) -> Floats:
-        offset = block.eta(np.zeros(block.X.shape[1]))
-        return np.stack([block.weigh(block.trials), self.estimate.repeats(block), offset])
+        return np.stack([block.weigh(block.trials), self.estimate.repeats(block), offsets(block)])
 
     def _key(self, name: str, used: Indices) -> Any:
         """A predictor, or for observed means any column of the table, in the rows that count."""
@@ -166,13 +163,9 @@ class Setting:
         """
         new = self.design_info.encode(self.table.iloc[rows].assign(**{self.variable: level}))
         trials, offset = self.trials[rows], self.offset[rows] if self.offset.any() else None
-        return self._population(Block(new.X, trials, 0 * trials, offset), _slopes(new))
-
-    def _population(self, block: Block, Z: Floats | None) -> Rows:
-        def of_block(part: Block) -> Any:
-            return population(self.estimate, part, None if Z is None else Z[part.span])
-
-        return Rows.split(block).derive(of_block)
+        return Rows.split(Block(new.X, trials, 0 * trials, offset)).derive(
+            partial(population, self.estimate, Z=_slopes(new))
+        )
 
     def _balanced(self, rows: Any, level: Any) -> Rows:
         """One row: the mean design over the other factors' levels, with numbers at their means.
@@ -197,7 +190,9 @@ class Setting:
         mean, Z = new.X.transpose_times(np.ones(cells)) / cells, _slopes(new)
         offset = np.average(self.offset, weights=self.repeats, keepdims=True)
         block = Block(Dense(mean[None]), np.ones(1), np.zeros(1), offset)
-        return self._population(block, None if Z is None else Z.mean(axis=0, keepdims=True))
+        return Rows(
+            [population(self.estimate, block, None if Z is None else Z.mean(axis=0)[None])], 1
+        )
 
 
 def _slopes(new: NewRows) -> Floats | None:

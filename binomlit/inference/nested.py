@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.coded import Repeated
+from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.rows import Block, Rows
 from binomlit.estimators.conditional import ConditionalEstimate
+from binomlit.estimators.mixed import MixedEstimate
 from binomlit.estimators.quasi import binomial_fit, discounted
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import inverse_factor
@@ -18,9 +20,10 @@ from binomlit.inference.contrasts import (
     complement,
     design_transform,
     kept_columns,
-    rank,
+    offsets,
 )
 from binomlit.inference.least_squares import depends_on_eta_alone
+from binomlit.inference.random_effects import boundary_test
 from binomlit.inference.significance import Tester
 from binomlit.inference.uncertainty import Uncertainty
 from binomlit.likelihood.binomial import substitute
@@ -28,21 +31,35 @@ from binomlit.likelihood.binomial import substitute
 # A column lies in a design's span if regression leaves less than this share of its size.
 LEFT_OVER = 1e-7
 COLUMNS_AT_ONCE = 16
+LABEL = "smaller against larger"
 
 
 def compare(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFrame:
-    """The smaller model becomes a hypothesis in the larger, with its penalty and dispersion."""
-    small, large = sorted((one, other), key=lambda uncertainty: rank(uncertainty.estimate.basis))
-    require_alike(small, large)
-    tester = Tester(large, test)
-    label = "smaller against larger"
-    contrasts, values = hypothesis(small.estimate, large.estimate)
+    """The smaller model becomes a hypothesis in the larger, with its penalty and dispersion.
+
+    That cannot be done for random effects, which have a test of their own.
+    """
+    small, large = sorted(
+        (one, other),
+        key=lambda fit: (
+            fit.estimate.variance_parameter_count,
+            len(kept_columns(fit.estimate.basis)),
+        ),
+    )
+    _require_alike(small, large)
+    inner, outer = small.estimate, large.estimate
+    if not _is_among(inner.groupings, outer.groupings):
+        raise ValueError("The fits are not nested: each has groups that the other lacks.")
+    contrasts, values = hypothesis(inner, outer)
+    if isinstance(outer, MixedEstimate) and not _is_among(outer.groupings, inner.groupings):
+        return boundary_test(inner, outer, test, LABEL)
     if not len(contrasts):
         raise ValueError("The two fits are the same model, so there is nothing to test.")
-    return tester.table([tester.run(contrasts, values, label)], [label])
+    tester = Tester(large, test)
+    return tester.table([tester.run(contrasts, values, LABEL)], [LABEL])
 
 
-def require_alike(small: Uncertainty, large: Uncertainty) -> None:
+def _require_alike(small: Uncertainty, large: Uncertainty) -> None:
     """Refuse fits that differ in more than their terms."""
     for setting, kinds in {
         "likelihood_name": "likelihoods",
@@ -75,6 +92,17 @@ def require_alike(small: Uncertainty, large: Uncertainty) -> None:
         )
 
 
+def _is_among(some: tuple[Grouping, ...], others: tuple[Grouping, ...]) -> bool:
+    """Whether each has the groups of one of the others, and columns of Z that are among its."""
+
+    def is_part(one: Grouping, other: Grouping) -> bool:
+        columns = [other.terms.index(term) for term in one.terms if term in other.terms]
+        codes = (pd.factorize(each.codes)[0] for each in (one, other))
+        return np.array_equal(*codes) and np.array_equal(one.Z, other.Z[:, columns])
+
+    return all(any(is_part(one, other) for other in others) for one in some)
+
+
 def _records(block: Block) -> Floats:
     """Of the rows that count. Here and below the others are left out, since fits differ in them."""
     weights = block.weigh(np.ones(len(block.failures)))
@@ -93,10 +121,11 @@ def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
     gram = outer.total(lambda block: block.X.gram(block.used.astype(float)))
     express, scale = partial(_express, outer, inverse_factor(gram)), np.sqrt(gram.diagonal())
     # The smaller model's columns in the larger's terms. The hypothesis is orthogonal to them.
-    pieces = np.array_split(np.eye(rank(small.basis)), 1 + rank(small.basis) // COLUMNS_AT_ONCE)
+    identity = np.eye(len(kept_columns(small.basis)))
+    pieces = np.array_split(identity, 1 + len(identity) // COLUMNS_AT_ONCE)
     images = np.concatenate([express(_times(inner, some)) for some in pieces]) * scale
     on_theta = complement((images / np.abs(images).max(axis=1, keepdims=True)).T) * scale
-    offset = small.rows.column(_offset) - large.rows.column(_offset)
+    offset = np.subtract(*(fit.rows.column(lambda b: offsets(b)[b.used]) for fit in (small, large)))
     contrasts = np.zeros((len(on_theta), len(transform)))
     contrasts[:, kept] = np.linalg.solve(transform[kept].T, on_theta.T).T
     return as_reported(large.basis, contrasts), on_theta @ express(offset[None])[0]
@@ -104,10 +133,6 @@ def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
 
 def _times(rows: Rows, coefficients: Floats) -> Floats:
     return rows.column(lambda block: block.X.times(coefficients)[:, block.used])
-
-
-def _offset(block: Block) -> Floats:
-    return block.eta(np.zeros(block.X.shape[1]))[block.used]
 
 
 def _express(rows: Rows, factor: Any, vectors: Floats) -> Floats:

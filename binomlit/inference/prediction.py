@@ -16,7 +16,7 @@ from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, warn
 from binomlit.estimators.beta_binomial_distribution import correlation, count_quantile
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.contrasts import as_contrasts, representatives
+from binomlit.inference.contrasts import as_contrasts, offsets, representatives
 from binomlit.inference.profile import profile_table
 from binomlit.inference.uncertainty import Uncertainty, tail_of
 from binomlit.likelihood.links import OVERSHOOT, Link, curve
@@ -37,11 +37,11 @@ def predict(
     """Limits for η, passed through the curve. By default they are Wald's, unless those fail."""
     estimate, link = uncertainty.estimate, uncertainty.estimate.link
     rows, counts, data_labels, _ = requested_rows(estimate.rows, design_info, new, trials, offset)
-    offsets = rows.column(lambda block: block.eta(np.zeros(block.X.shape[1])))
+    offset = rows.column(offsets)
     if new is None:
         eta = rows.column(estimate.eta)
     else:
-        eta = rows.column(lambda block: estimate.linear(block.X)) + offsets
+        eta = rows.column(lambda block: estimate.linear(block.X)) + offset
         _warn_of_gaps(link, eta, data_labels)
     se = rows.column(lambda block: uncertainty.errors_from(block.X.row_squares))
     is_held = estimate.on_boundary & (eta >= link.largest_eta - OVERSHOOT)
@@ -57,7 +57,7 @@ def predict(
     ):
         uncertainty.caution()
     else:
-        ends[chosen] = limits + offsets[chosen, None]
+        ends[chosen] = limits + offset[chosen, None]
         name = uncertainty.describe("profile") + f" where η is not finite, else {name}" * (
             not chosen.all()
         )
@@ -72,16 +72,30 @@ def predict(
         "eta": eta,
         "eta_se": se,
     }
+    return tabulate(uncertainty, columns, counts, half_width / target, level, data_labels, name)
+
+
+def tabulate(
+    uncertainty: Uncertainty,
+    columns: dict[str, Floats],
+    counts: Floats | None,
+    spread: Floats,
+    level: float,
+    data_labels: Labels,
+    method: str,
+) -> pd.DataFrame:
+    """The columns by input row, and then any future counts, for an η with that `spread`."""
     if counts is not None:
-        lower, upper = count_limits(uncertainty, counts, eta, half_width / target, p_ends, level)
-        columns |= {
+        p_ends = np.column_stack([columns["lower"], columns["upper"]])
+        lower, upper = count_limits(uncertainty, counts, columns["eta"], spread, p_ends, level)
+        columns = columns | {
             "trials": counts,
-            "count": counts * at.p,
+            "count": counts * columns["probability"],
             "count_lower": lower,
             "count_upper": upper,
         }
     table = pd.DataFrame({key: data_labels.per_input_row(v, key) for key, v in columns.items()})
-    table.attrs["method"] = name
+    table.attrs["method"] = method
     return table
 
 

@@ -77,16 +77,19 @@ def unsettled(table: Floats) -> Indices:
     return np.flatnonzero(np.isnan(table).any(axis=1))
 
 
+def padded(transform: Floats, theta: Floats) -> Floats:
+    """The transform to β from a θ that may hold more than the coefficients."""
+    return np.hstack([transform, np.zeros((len(transform), len(theta) - transform.shape[1]))])
+
+
 class Region:
     """An estimate's criterion near its maximum."""
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.maximum = estimate, estimate.criterion.at(estimate.theta)
-        factor, transform = inverse_factor(self.maximum.information), estimate.basis.transform
+        factor = inverse_factor(self.maximum.information)
         self.factor = self.maximum.information * np.nan if factor is None else factor
-        # θ may hold more than the coefficients.
-        others = np.zeros((len(transform), len(self.factor) - transform.shape[1]))
-        self.transform = np.hstack([transform, others])
+        self.transform = padded(estimate.basis.transform, estimate.theta)
 
     @np.errstate(invalid="ignore")
     def tangents(self, directions: Floats) -> Floats:
@@ -106,7 +109,7 @@ class Region:
             lambda change: criterion.at(theta + change),
             self.maximum.value,
             direction,
-            direction @ theta,
+            direction.dot(theta),
             self.tangents(direction),
         )
 

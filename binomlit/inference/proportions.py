@@ -1,6 +1,7 @@
 """Limits for one proportion, and for the comparison of two (chapter 14)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,16 +64,16 @@ def _clopper_pearson(y: Floats, f: Floats, tail: float) -> tuple[Floats, Floats]
 def _mid_p(y: Floats, f: Floats, tail: float) -> tuple[Floats, Floats]:
     """The tail with half the observed count's mass is the mean of those with all and with none."""
 
-    def limit(beyond: Callable[..., Floats], bracket: tuple[Any, Any]) -> Floats:
-        def excess(p: Floats, y: Floats, f: Floats) -> Floats:
-            # A parameter near zero puts the whole beta distribution at one end.
-            return beyond(y + 1e-300, f + 1, p) + beyond(y + 1, f + 1e-300, p) - 2 * tail
-
-        return find_root(excess, bracket, args=(y, f)).x
+    def excess(beyond: Callable[..., Floats], p: Floats, y: Floats, f: Floats) -> Floats:
+        # A parameter near zero puts the whole beta distribution at one end.
+        return beyond(y + 1e-300, f + 1, p) + beyond(y + 1, f + 1e-300, p) - 2 * tail
 
     lower, upper = _clopper_pearson(y, f, tail)
     ends = np.where(y > 0, lower, 1e-30), np.where(f > 0, upper, 1 - 2e-16)
-    return limit(special.betainc, ends), limit(special.betaincc, ends)
+    return (
+        find_root(partial(excess, special.betainc), ends, args=(y, f)).x,
+        find_root(partial(excess, special.betaincc), ends, args=(y, f)).x,
+    )
 
 
 def _wilson(y: Floats, f: Floats, tail: float) -> tuple[Floats, Floats]:
@@ -145,22 +146,22 @@ def two_proportions(
 
 
 # Under each constraint the likelihood's maximum has a formula in its Lagrange multiplier λ, and the
-# score statistic rises with λ. So a lower limit is where that statistic reaches `bound`.
+# score statistic rises with λ. So a lower limit is where that statistic reaches `bound`. It is a
+# sum of one term for each group, at λ for the first and at −λ for the second.
 
 
 def _lower_difference(y1: Floats, f1: Floats, y2: Floats, f2: Floats, bound: Floats) -> Floats:
     """y − mp = λpq in the first group, and its negative in the second."""
 
-    def variance(multiplier: Floats, y: Floats, f: Floats) -> Floats:
-        gap = y + f - multiplier
-        root = np.sqrt(gap * gap + 4 * multiplier * f)
-        q = np.where(gap > 0, 2 * f / (root + gap), (root - gap) / (2 * multiplier))
-        return 2 * y / (y + f + multiplier + root) * q / (y + f)
+    def term(multiplier: Floats, y: Floats, f: Floats) -> Floats:
+        # A change in the sign of λ exchanges the outcomes.
+        size, (y, f) = np.abs(multiplier), np.where(multiplier > 0, (y, f), (f, y))
+        gap = y + f - size
+        root = np.sqrt(gap * gap + 4 * size * f)
+        q = np.where(gap > 0, 2 * f / (root + gap), (root - gap) / (2 * size))
+        return size**2 * 2 * y / (y + f + size + root) * q / (y + f)
 
-    def statistic(multiplier: Floats, y1: Floats, f1: Floats, y2: Floats, f2: Floats) -> Floats:
-        return multiplier**2 * (variance(multiplier, y1, f1) + variance(multiplier, f2, y2))
-
-    multiplier = _multiplier(statistic, 1e20, bound, y1, f1, y2, f2)
+    multiplier = _multiplier(term, 1e20, bound, y1, f1, y2, f2)
     difference = (y1 * f2 - y2 * f1) / ((y1 + f1) * (y2 + f2))
     return np.where(y1 + f2 > 0, difference - bound / multiplier, -1.0)
 
@@ -171,10 +172,7 @@ def _lower_ratio(y1: Floats, f1: Floats, y2: Floats, f2: Floats, bound: Floats) 
     def term(multiplier: Floats, y: Floats, f: Floats) -> Floats:
         return multiplier**2 * np.where(f > 0, f / ((y + f) * (y - multiplier)), 0.0)
 
-    def statistic(multiplier: Floats, y1: Floats, f1: Floats, y2: Floats, f2: Floats) -> Floats:
-        return term(multiplier, y1, f1) + term(-multiplier, y2, f2)
-
-    multiplier = _multiplier(statistic, y1, bound, y1, f1, y2, f2)
+    multiplier = _multiplier(term, y1, bound, y1, f1, y2, f2)
     # With no failures p₁ stays at one until λ = y₁, and then falls as far as the bound allows.
     odds_against = np.where(
         f1 > 0, f1 / (y1 - multiplier), np.maximum(bound - term(-y1, y2, f2), 0) / y1
@@ -186,19 +184,21 @@ def _lower_ratio(y1: Floats, f1: Floats, y2: Floats, f2: Floats, bound: Floats) 
 def _lower_odds_ratio(y1: Floats, f1: Floats, y2: Floats, f2: Floats, bound: Floats) -> Floats:
     """λ successes move from the first group to the second, and as many failures move back."""
 
-    def statistic(shift: Floats, y1: Floats, f1: Floats, y2: Floats, f2: Floats) -> Floats:
-        cells = y1 - shift, f1 + shift, y2 + shift, f2 - shift
-        return shift**2 * sum(1 / cell for cell in cells)
+    def term(shift: Floats, y: Floats, f: Floats) -> Floats:
+        return shift**2 * (1 / (y - shift) + 1 / (f + shift))
 
-    shift = _multiplier(statistic, np.minimum(y1, f2), bound, y1, f1, y2, f2)
+    shift = _multiplier(term, np.minimum(y1, f2), bound, y1, f1, y2, f2)
     return np.where(y1 * f2 > 0, (y1 - shift) * (f2 - shift) / ((f1 + shift) * (y2 + shift)), 0.0)
 
 
-def _multiplier(statistic: Callable[..., Floats], most: Any, bound: Floats, *counts: Any) -> Floats:
+def _multiplier(term: Callable[..., Floats], most: Any, bound: Floats, *counts: Any) -> Floats:
     """The λ at which the statistic reaches the bound, or `most` if it does not by then."""
 
     def excess(log_share: Floats, most: Floats, bound: Floats, *counts: Floats) -> Floats:
-        return 1 - 2 / (1 + statistic(most * np.exp(log_share), *counts) / bound)
+        multiplier = most * np.exp(log_share)
+        return 1 - 2 / (
+            1 + (term(multiplier, *counts[:2]) + term(-multiplier, *counts[2:])) / bound
+        )
 
     result = find_root(excess, (-100.0, 0.0), args=(most, bound, *counts))
     return most * np.exp(np.where(result.success, result.x, 0.0))

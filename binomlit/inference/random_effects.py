@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from binomlit.data.grouping import Grouping
 from binomlit.errors import FitError, one_of, warn
 from binomlit.estimators.mixed import MixedEstimate
-from binomlit.inference.nested import hypothesis, require_alike
+from binomlit.fitting.estimate import Estimate
 from binomlit.inference.profile import crossing
-from binomlit.inference.uncertainty import Uncertainty
 
 # A likelihood-ratio statistic under this is the integral's error.
 NEGLIGIBLE = 1e-6
@@ -69,14 +67,10 @@ def _sd_limits(estimate: MixedEstimate, term: int, target: float) -> tuple[float
     return crossing(lambda value: distance(max(value, 0.0)), sd, -sd / 3, target), upper
 
 
-def has_same_groups(small: Uncertainty, large: Uncertainty) -> bool:
-    """Whether the two fits have the same strata or the same random effects."""
-    one, other = small.estimate.groupings, large.estimate.groupings
-    return _is_among(one, other) and _is_among(other, one)
-
-
-def boundary_test(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFrame:
-    """The likelihood-ratio test of fits that differ in their random effects.
+def boundary_test(
+    small: Estimate, large: MixedEstimate, test: str | None, label: str
+) -> pd.DataFrame:
+    """The likelihood-ratio test of nested fits that differ in their random effects.
 
     An sd cannot be negative, so under the hypothesis half of its estimates are zero. The statistic
     is then χ² on one degree of freedom fewer half of the time. That is exact in large samples for
@@ -85,28 +79,11 @@ def boundary_test(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.
     Implements: boundary-test (chapter 17).
     """
     one_of((None, "lrt"), test, "Between different random effects, test")
-    pair = sorted((one, other), key=lambda fit: fit.estimate.variance_parameter_count)
-    require_alike(*pair)
-    small, large = (fit.estimate for fit in pair)
-    if not isinstance(large, MixedEstimate) or not _is_among(small.groupings, large.groupings):
-        raise ValueError("The fits are not nested: each has groups that the other lacks.")
-    hypothesis(small, large)  # refuses fixed parts that are not nested
     df, statistic = large.parameter_count - small.parameter_count, 2 * (large.loglik - small.loglik)
     # A correlation that is set free has no boundary at zero.
     is_inside = len(large.random_terms) == sum(len(each.terms) for each in small.groupings)
     tails = special.chdtrc([df, df if is_inside else df - 1], max(statistic, NEGLIGIBLE))
     row = (df, statistic, np.nan_to_num(tails).mean()) if statistic > NEGLIGIBLE else (df, 0.0, 1.0)
-    table = pd.DataFrame([row], ["smaller against larger"], ["df", "statistic", "p_value"])
+    table = pd.DataFrame([row], [label], ["df", "statistic", "p_value"])
     table.attrs["test"] = "lrt" if is_inside else "lrt, on the boundary"
     return table
-
-
-def _is_among(some: tuple[Grouping, ...], others: tuple[Grouping, ...]) -> bool:
-    """Whether each has the groups of one of the others, and columns of Z that are among its."""
-
-    def is_part(one: Grouping, other: Grouping) -> bool:
-        columns = [other.terms.index(term) for term in one.terms if term in other.terms]
-        codes = (pd.factorize(each.codes)[0] for each in (one, other))
-        return np.array_equal(*codes) and np.array_equal(one.Z, other.Z[:, columns])
-
-    return all(any(is_part(one, other) for other in others) for one in some)

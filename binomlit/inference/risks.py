@@ -1,7 +1,7 @@
 """Averages of p over rows, and their comparisons, as functions of the coefficients (chapter 15)."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +60,12 @@ class Average(NamedTuple):
     is_finite: bool  # whether separation leaves every row a finite η
 
     @staticmethod
-    def over(make_rows: Callable[[], Rows], estimate: Estimate) -> "Average":
+    def over(make_rows: Callable[[], Rows], estimate: Estimate, shift: float = 0.0) -> "Average":
+        """At the estimate, with any `shift` added to every η."""
+
         def sums(part: Any) -> Floats:
             eta = estimate.linear(part.X)
-            point = part.sums(estimate.link, eta, estimate.beta, False)
+            point = part.sums(estimate.link, eta + shift if shift else eta, estimate.beta, False)
             return np.array([part.trials.sum(), np.isinf(eta).sum(), point.value, *point.score])
 
         trials, infinite, total, *gradient = make_rows().total(sums)
@@ -72,8 +74,9 @@ class Average(NamedTuple):
 
     def at(self, rows: Any, link: Link, beta: Floats, with_hessian: bool) -> Point:
         point = rows.total(lambda part: part.sums(link, part.X.times(beta), beta, with_hessian))
-        share = 1 / self.trials
-        return Point(point.value / self.trials, share * point.score, share * point.information)
+        return Point(
+            point.value / self.trials, point.score / self.trials, point.information / self.trials
+        )
 
 
 def interpolated(
@@ -91,31 +94,24 @@ def interpolated(
     if not len(finite := np.flatnonzero(np.isfinite(eta))):
         return {}
     middle = finite[np.argsort(eta[finite])[len(finite) // 2]]
-    rows, shifts = levels[middle](), eta[finite] - eta[middle]
-    widest = np.abs(shifts).max() or 1.0
-
-    def shifted(shift: float, part: Any) -> Any:
-        return part._replace(offset=shift if part.offset is None else part.offset + shift)
-
-    def at(place: float) -> Average:
-        return Average.over(partial(rows.derive, partial(shifted, place * widest)), estimate)
+    rows, shifts = cache(levels[middle]), eta[finite] - eta[middle]
+    widest, base = np.abs(shifts).max() or 1.0, Average.over(rows, estimate)
 
     def means(places: Floats) -> Floats:
-        return np.array([[one.fitted.value, *one.fitted.score] for one in map(at, places)])
+        points = (Average.over(rows, estimate, place * widest).fitted for place in places)
+        return np.array([[point.value, *point.score] for point in points])
 
     for degree in degrees:
         series: Floats = chebinterpolate(means, degree)  # type: ignore[arg-type]
         if (np.abs(series[-2:]) <= 1e-13 * np.abs(series).max(axis=0)).all():
-            break
-    else:
-        return {}
-    slopes = chebval(shifts / widest, chebder(series[:, 0])) / widest
-    base, averages = at(0.0), {}
-    for level, terms, slope in zip(finite.tolist(), chebvander(shifts / widest, degree), slopes):
-        mean = terms @ series
-        fitted = Point(mean[0], mean[1:] + slope * (design[level] - design[middle]), 0.0)
-        averages[level] = base._replace(make_rows=levels[level], fitted=fitted)
-    return averages
+            values = chebvander(shifts / widest, degree) @ series
+            slopes = chebval(shifts / widest, chebder(series[:, 0])) / widest
+            gradients = values[:, 1:] + slopes[:, None] * (design[finite] - design[middle])
+            return {
+                level: base._replace(make_rows=levels[level], fitted=Point(mean, gradient, 0.0))
+                for level, mean, gradient in zip(finite.tolist(), values[:, 0], gradients)
+            }
+    return {}
 
 
 class Scale(NamedTuple):

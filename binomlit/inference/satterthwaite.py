@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from binomlit.data.matrix import Floats, for_products
-from binomlit.data.progress import progress_bar
+from binomlit.data.progress import tracked
 from binomlit.data.rows import Rows
 from binomlit.inference.clusters import Clusters
 from binomlit.inference.contrasts import as_contrasts
@@ -94,12 +94,10 @@ class Satterthwaite:
             return np.ones(count)
         # A part of the table of coefficients is treated as the whole is, so that they agree.
         is_exact = max(count, width // q) * self._work(q, is_exact=True) <= MOST_WORK
-        variances = np.empty(count)
-        with progress_bar(count, True, "Degrees of freedom") as bar:
-            for first in range(0, count, _HYPOTHESES_AT_ONCE):
-                some = loadings[first : first + _HYPOTHESES_AT_ONCE]
-                variances[first : first + len(some)] = self._variances(some, is_exact)
-                bar.update(len(some))
+        parts = np.split(loadings, range(_HYPOTHESES_AT_ONCE, count, _HYPOTHESES_AT_ONCE))
+        variances = np.concatenate(
+            [self._variances(some, is_exact) for some in tracked(parts, "Degrees of freedom")]
+        )
         return np.maximum(q * (q + 1) / variances, 1.0)
 
     def _variances(self, loadings: Floats, is_exact: bool) -> Floats:

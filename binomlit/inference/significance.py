@@ -11,7 +11,7 @@ from scipy.linalg import qr, solve_triangular
 
 from binomlit.data.design_info import Term
 from binomlit.data.matrix import Floats, for_products
-from binomlit.data.progress import progress_bar
+from binomlit.data.progress import tracked
 from binomlit.errors import FitError, warn
 from binomlit.estimators.conditional import ConditionalEstimate
 from binomlit.estimators.quasi import binomial_fit, discounted
@@ -43,13 +43,11 @@ def anova(
     """
     tester, outcomes = Tester(uncertainty, test), []
     lost_with = partial(_lost_with, uncertainty.estimate, uncertainty.estimate.rows.column_scale())
-    with progress_bar(len(tested), True, "Testing terms") as bar:
-        for term in tested:
-            above = [j for other in terms if term.factors < other.factors for j in other.columns]
-            outcomes.append(
-                tester.run(lost_with(term.columns + above), 0.0, term.label, lost_with(above))
-            )
-            bar.update(1)
+    for term in tracked(tested, "Testing terms"):
+        above = [j for other in terms if term.factors < other.factors for j in other.columns]
+        outcomes.append(
+            tester.run(lost_with(term.columns + above), 0.0, term.label, lost_with(above))
+        )
     return tester.table(outcomes, pd.Index([term.label for term in tested], name="term"))
 
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from binomlit.data.matrix import Floats, Mask, for_products
 from binomlit.data.rows import Rows
-from binomlit.errors import warn
+from binomlit.errors import one_of, warn
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.satterthwaite import Satterthwaite
 
@@ -101,9 +101,11 @@ class Uncertainty:
         return errors
 
     def errors_from(self, variances: Variances) -> Floats:
-        if self.sandwich is None:
-            return np.sqrt(variances(self.estimate.cov_factor))
-        return self.sandwich.errors(variances)
+        return (
+            self.sandwich.errors(variances)
+            if self.sandwich
+            else np.sqrt(variances(self.estimate.cov_factor))
+        )
 
     def quantiles(self, level: float, gradients: Floats | Rows) -> Any:
         """How many standard errors the Wald interval of each combination extends to either side."""
@@ -126,25 +128,18 @@ class Uncertainty:
         return self._choose("test", test, ("f", "lrt", "rao", "wald"))
 
     def _choose(self, argument: str, asked: str | None, known: tuple[str, ...]) -> str:
-        objections = {name: self.estimate.objection(name) for name in known}
+        objections: dict[Any, Any] = {name: self.estimate.objection(name) for name in known}
         # Sampling weights bring a sandwich with them, and are the deeper reason.
         if self.sandwich is not None and self.estimate.weight_kind != "sampling":
             robust = "it rests on the likelihood, and would ignore the robust errors"
             objections |= {name: robust for name in known if name != "wald"}
         suited = [name for name in known if not objections[name]]
-        if asked not in (*known, None):
-            raise ValueError(f"{argument} must be one of {known}, or None; got {asked!r}.")
-        if asked and objections[asked]:
+        if one_of((*known, None), asked, argument) and objections[asked]:
             raise ValueError(
                 f"{argument}={asked!r} does not suit this fit: {objections[asked]}. "
                 f"Use {' or '.join(map(repr, suited))}."
             )
         return asked or suited[0]
-
-    def named(self, table: Any, method: str) -> Any:
-        """The table of limits, with their method described in `attrs`."""
-        table.attrs["method"] = self.describe(method)
-        return table
 
     def describe(self, method: str) -> str:
         """The name of an interval method as it applies to this fit."""

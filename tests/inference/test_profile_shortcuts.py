@@ -30,7 +30,8 @@ def settled_as_by_refits(fit, columns):
         if not np.isnan([lower, upper]).any():
             searched = [profile.limit(side, 1.96) for side in (-1, 1)]
             assert_allclose([lower, upper], searched, rtol=0, atol=TOLERANCE * unit)
-        if np.isinf(root):
+        # Past 38.5 the p-value is zero in floating point, and either route may give infinity.
+        if np.isinf(root) or abs(root) > 38.5 and np.isinf(profile.distance(0.0)):
             assert profile.distance(0.0) > 38.5
         elif not np.isnan([root, profile.centre]).any():
             searched = np.sign(profile.centre) * profile.distance(0.0)

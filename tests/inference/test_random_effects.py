@@ -44,7 +44,7 @@ def extreme(fit, function, side):
     """The least or greatest value over the likelihood region."""
     start = np.append(fit.coef, fit.random_sd)
     inside = {"type": "ineq", "fun": lambda theta: loglik(theta) - fit.loglik + CUT}
-    bounds = [(None, None)] * 4 + [(0.1, None)]  # the likelihood is even in the sd
+    bounds = [(None, None)] * 4 + [(0.1, 3)]  # the likelihood is even in the sd
     found = optimize.minimize(
         lambda theta: -side * function(theta), start, bounds=bounds, constraints=inside, tol=1e-11
     )
