@@ -239,9 +239,11 @@ def _model_frame(
 @np.errstate(all="ignore")
 def _read_x(frame: ModelFrame, name: str, scale: Scale) -> Floats:
     dose = frame.numbers(name)
-    complaint = (
+    frame.refuse(
+        (dose < 0) & scale.is_log,
+        name,
         "{:g} is negative, and has no logarithm. If the column already holds logarithms, "
-        'pass scale="linear".'
+        'pass scale="linear".',
+        dose,
     )
-    frame.refuse((dose < 0) & scale.is_log, name, complaint, dose)
     return scale.x(dose)

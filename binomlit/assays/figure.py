@@ -14,7 +14,7 @@ from binomlit.assays.effective_doses import effective_doses
 from binomlit.data.matrix import Floats, Mask
 from binomlit.errors import quietly
 from binomlit.estimators.floor_ceiling_model import Doses
-from binomlit.output.canvas import Style, bins, canvas, legend, means, plain, proportions, style
+from binomlit.output.canvas import Style, bins, canvas, legend, plain, pooled, proportions, style
 
 # The axis widens for a marked dose by at most this share of the range tested.
 MOST_WIDENING = 0.6
@@ -71,11 +71,10 @@ def _nudges(marks: Floats) -> Floats:
     return steps[:, None] * (ends[1:, :, 1] < ends[:-1, :, 2]).any(axis=0)
 
 
-def _points(doses: Doses, rows: Mask) -> tuple[Floats, Floats, Floats]:
+def _points(doses: Doses, rows: Mask) -> Floats:
     """The x, the proportion and the trials of each point."""
     x, y, m = np.array([doses.x, doses.successes, doses.trials])[:, rows & (doses.trials > 0)]
-    places = bins(x, m, keep_rows=doses.trials.max() > 1)
-    return means(places, x, m), means(places, y / m, m), np.bincount(places, m).astype(float)
+    return pooled(bins(x, m, keep_rows=doses.trials.max() > 1), x, y, m)
 
 
 @quietly()

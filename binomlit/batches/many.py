@@ -167,9 +167,11 @@ class ManyFits:
         return len(self.coef)
 
     def __repr__(self) -> str:
-        size = f"{len(self):,} data sets, {len(self.names):,} coefficients"
-        odd = f"{self.separated.sum():,} separated, {self.failed.sum():,} failed"
-        return f"<ManyFits: {self._estimator.link.name} link, {size}; {odd}>"
+        return (
+            f"<ManyFits: {self._estimator.link.name} link, {len(self):,} data sets, "
+            f"{len(self.names):,} coefficients; {self.separated.sum():,} separated, "
+            f"{self.failed.sum():,} failed>"
+        )
 
     @cached_property
     def deviance(self) -> Floats:

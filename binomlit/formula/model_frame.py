@@ -207,14 +207,16 @@ class ModelFrame:
         """Words do not say which of them is the event."""
         if response.kind in ("text", "category") and not looks_numeric(response):
             levels = response.levels_in_use()
-            in_formula = f"I({quoted(name)} == {levels[-1]!r}) ~ ..."
-            in_table = f"a new column data[{name!r}] == {levels[-1]!r}."
+            remedy = (
+                f"I({quoted(name)} == {levels[-1]!r}) ~ ..."
+                if self.factor_remedy
+                else f"a new column data[{name!r}] == {levels[-1]!r}."
+            )
             self.note(
                 0,
                 name,
                 f"{response.cell(0)!r} is text, and the response must be a count or True and "
-                f"False. Say which of {listing(levels)} is the event, as in "
-                f"{in_formula if self.factor_remedy else in_table}",
+                f"False. Say which of {listing(levels)} is the event, as in {remedy}",
             )
 
     def _if_meant(self, name: str, condition: str) -> str:
