@@ -87,10 +87,7 @@ class Factored(Matrix):
         largest[self.columns] = np.abs(self.numbers).max(axis=1, initial=0.0)
         for slot in self.slots:
             by_code = np.zeros(len(slot.columns) + 1)
-            if slot.values is None:
-                by_code[slot.codes] = 1.0
-            else:
-                np.maximum.at(by_code, slot.codes, np.abs(slot.values))
+            np.maximum.at(by_code, slot.codes, np.abs(slot.scaled(np.ones(self.shape[0]))))
             largest[slot.columns] = by_code[1:]
         return largest
 

@@ -50,10 +50,10 @@ class DaskRows(Rows):
         self.read, self.steps = read, steps
 
     def each(self, function: Callable[[Block], T]) -> Iterator[T]:
-        return chain.from_iterable(self.by_chunk(partial(_gathered, list, function)))
+        return chain.from_iterable(self.by_chunk(lambda blocks: list(map(function, blocks))))
 
     def total(self, function: Callable[[Block], T]) -> T:
-        return reduce(add, self.by_chunk(partial(_gathered, partial(reduce, add), function)))
+        return reduce(add, self.by_chunk(lambda blocks: reduce(add, map(function, blocks))))
 
     def derive(self, function: Callable[[Block], Block]) -> "DaskRows":
         return DaskRows(self.blocks, self.count, self.read, (*self.steps, _packed(function)))
@@ -191,7 +191,3 @@ def _read(
     if is_first_pass:
         check_design(block.X, names, from_first)
     return block._replace(first=first)
-
-
-def _gathered(gather: Any, function: Callable[[Block], Any], blocks: Iterator[Block]) -> Any:
-    return gather(map(function, blocks))

@@ -56,7 +56,8 @@ class Constrained(Likelihood):
 
     @staticmethod
     def over(plain: Likelihood, term_scale: Floats) -> "Constrained":
-        return Constrained(plain.rows, extended(plain.link), plain.column_scale, term_scale)
+        link = replace(plain.link, terms=_extended_terms)
+        return Constrained(plain.rows, link, plain.column_scale, term_scale)
 
     def with_columns(self, transform: Floats, origin: Floats | None = None) -> Self:
         derived = super().with_columns(transform, origin)
@@ -281,11 +282,6 @@ def feasible_start(likelihood: Likelihood, start: Floats) -> Floats | None:
         return None
 
 
-def extended(link: Link) -> Link:
-    """The link for an objective that `confinement` keeps within the constraint."""
-    return replace(link, terms=_extended_terms) if link.is_constrained else link
-
-
 def relaxed(link: Link, barrier: float = 0.0) -> Link:
     """The link with a penalty in place of any constraint, or with nothing in its place."""
     if not link.is_constrained:
@@ -294,7 +290,10 @@ def relaxed(link: Link, barrier: float = 0.0) -> Link:
 
 
 def smoothed(criterion: Any) -> Any:
-    """The criterion with a barrier too slight to change its values, in place of any constraint."""
+    """The criterion with a barrier too slight to change its values, in place of any constraint.
+
+    It serves the search for the limits of a risk, whose stiff penalty defeats confined steps.
+    """
     return replace(criterion, link=relaxed(criterion.link, 1e-9))
 
 

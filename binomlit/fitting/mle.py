@@ -58,7 +58,7 @@ def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maxim
     if link.is_constrained:
         return log_link.constrained_maximum(start, scale)
     if link.has_one_maximum:
-        return _reconditioned_maximum(_or_zero(start))
+        return _reconditioned_maximum(start)
     return _highest_local_maximum(start, maximum)
 
 
@@ -97,6 +97,10 @@ def _limit_under_separation(likelihood: Likelihood, basis: Basis, cone: Cone) ->
 
 def _reconditioned_maximum(start: StartingPoint) -> Maximum:
     """A maximum that is known to exist, but is slow to reach or badly scaled."""
+    # A far row can put the least-squares start so deep in a tail that zero is the better one.
+    likelihood, _, theta = start
+    if not likelihood.at(theta, "none").value >= likelihood.at(0 * theta, "none").value:
+        start = start._replace(start=0 * theta)
     iterations = 0
     for _ in range(100):
         likelihood, basis, theta = start
@@ -118,13 +122,6 @@ def _reconditioned_maximum(start: StartingPoint) -> Maximum:
     )
 
 
-def _or_zero(start: StartingPoint) -> StartingPoint:
-    """A far row can put the least-squares start so deep in a tail that zero is the better one."""
-    likelihood, _, theta = start
-    values = [likelihood.at(share * theta, "none").value for share in (0, 1)]
-    return start._replace(start=np.nan_to_num(values, nan=-np.inf).argmax() * theta)
-
-
 def _is_settled(likelihood: Likelihood, result: OptimiserResult) -> bool:
     """Whether the next step is negligible for each row, beside that row's own η.
 
@@ -141,7 +138,7 @@ def _is_settled(likelihood: Likelihood, result: OptimiserResult) -> bool:
 def _highest_local_maximum(start: StartingPoint, first: Maximum | None) -> Maximum:
     """Under a link that is not concave. `first` is the ordinary fit, if that succeeded."""
     likelihood, basis, _ = start
-    results = local_maxima(likelihood, first.theta if first else _or_zero(start).start)
+    results = local_maxima(likelihood, first.theta if first else start.start)
     if not results:
         return _reconditioned_maximum(start)
     if not results[0].converged:

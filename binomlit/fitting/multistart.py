@@ -13,7 +13,7 @@ import numpy as np
 from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block
 from binomlit.fitting.constrained import Restricted
-from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.information import ascent_factor, inverse_factor
 from binomlit.fitting.newton import (
     NEGLIGIBLE_STEP,
     Confinement,
@@ -171,8 +171,8 @@ def scattered_starts(likelihood: Likelihood, most_draws: int = 7) -> Iterator[Fl
     yield from (0 * start, 5 * start)
     central = equal = likelihood.with_rows(_equalised)
     for _ in range(3):  # One far row can hide another, so the discount is repeated.
-        if (factor := inverse_factor(empirical_regression(central).information)) is not None:
-            central = central.with_rows(partial(_discounted, factor))
+        factor = ascent_factor(empirical_regression(central).information)
+        central = central.with_rows(partial(_discounted, factor))
     for draw in range(int(np.clip(2e6 // (likelihood.row_count * len(start)), 1, most_draws))):
         favoured = (central if draw % 2 else equal).with_rows(partial(_favoured, draw))
         start = least_squares_start(favoured if draw else central)
@@ -185,9 +185,7 @@ def thinned(likelihood: Likelihood) -> Likelihood:
     size = 2000 + 100 * width
     if not width or likelihood.row_count < 2 * size:
         return likelihood
-    factor = inverse_factor(likelihood.rows.total(lambda block: block.X.gram(block.trials)))
-    if factor is None:
-        return likelihood
+    factor = ascent_factor(likelihood.rows.total(lambda block: block.X.gram(block.trials)))
 
     def is_far(block: Block) -> np.ndarray:
         """The leverages add up to the width, so fewer than `size` rows can be."""

@@ -104,6 +104,19 @@ def test_separation_under_a_floor():
     assert estimate.relative_loglik == pytest.approx(10 * np.log(0.5))
 
 
+@pytest.mark.parametrize("link", ["logit", "cloglog", "cauchit", "log"])
+@pytest.mark.parametrize("seed", range(3))
+def test_holding_the_slope_of_a_timestamp_does_not_depend_on_its_origin(link, seed):
+    rng = np.random.default_rng(seed)
+    time, other = rng.integers(0, 50, 20), rng.normal(size=20)
+    successes = rng.binomial(5, np.minimum(1, np.exp(time / 45 - 1)))
+    designs = (np.column_stack([np.ones(20), time + origin, other]) for origin in (0, 1.7e9))
+    estimates = [estimate_of(bl.Model(X, successes, 5, link=link)) for X in designs]
+    for slope in np.array([[0.005], [0.02], [0.1]]):
+        near, far = (one._cold_refit(np.eye(3)[1:2], slope).relative_loglik for one in estimates)
+        assert far == pytest.approx(near, abs=1e-4)
+
+
 @pytest.mark.parametrize("link", LINKS)
 def test_a_refit_is_the_fit_with_the_column_as_an_offset(link):
     for seed in range(25):

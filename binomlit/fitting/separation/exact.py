@@ -74,8 +74,7 @@ class Simplex:
     def __init__(self, rows: Rows, width: int, columns: Indices) -> None:
         self.rows = rows
         self.edges: Whole = np.eye(width, dtype=int)[columns].astype(object)
-        self.owned = np.zeros(len(columns), dtype=bool)
-        self.owners = np.zeros(len(columns), dtype=int)
+        self.owners = np.full(len(columns), -1)  # places in the pool, or −1 for none
         self.pool: Whole = np.empty((0, width), dtype=object)
         self.work = 0.0
 
@@ -90,8 +89,7 @@ class Simplex:
             if direction is None:
                 # This row and some owners sum to zero, so every one of them is on the plane.
                 free = self._along(row) == 0
-                self.edges, self.owned = self.edges[free], self.owned[free]
-                self.owners = self.owners[free]
+                self.edges, self.owners = self.edges[free], self.owners[free]
             else:
                 inside = inside + direction
         return inside
@@ -104,10 +102,10 @@ class Simplex:
         """
         while True:
             along = self._along(target)
-            wanted = np.flatnonzero((along < 0) | ((along != 0) & ~self.owned))
+            wanted = np.flatnonzero((along < 0) | ((along != 0) & (self.owners < 0)))
             if not len(wanted):
                 return None
-            j = wanted[np.where(self.owned, self.owners, -1)[wanted].argmin()]
+            j = wanted[self.owners[wanted].argmin()]
             if along[j] > 0:
                 self.edges[j] = -self.edges[j]
             broken = self._broken_by(self.edges[j])
@@ -130,7 +128,7 @@ class Simplex:
     def _pivot(self, j: int, entering: int) -> None:
         along = self._along(self.pool[entering])
         _eliminate(self.edges, j, along)
-        self.edges[j], self.owned[j], self.owners[j] = -self.edges[j], True, entering
+        self.edges[j], self.owners[j] = -self.edges[j], entering
         words = 3 + along[j].bit_length() / 64
         self.work += np.count_nonzero(along) * self.edges.shape[1] * words**2
         if self.work > MOST_WORK:
