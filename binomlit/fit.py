@@ -100,10 +100,6 @@ class Fit:
 
         return pd.Series(values, index=self._design_info.index(), name=name, copy=False)
 
-    def _input_positions(self, rows: Indices) -> Indices:
-        positions = self._design_info.data_labels.positions
-        return np.array(rows if positions is None else positions[rows], np.intp)
-
     @property
     def link(self) -> Link:
         """The link."""
@@ -159,14 +155,17 @@ class Fit:
         record = self._estimate.separation
         if record is None:
             return None
-        direction = self._by_coefficient(np.array(record.direction, float), "direction")
-        return Separation(record.kind, direction, self._input_positions(record.rows))
+        return Separation(
+            record.kind,
+            self._by_coefficient(np.array(record.direction, float), "direction"),
+            np.array(self._design_info.data_labels.in_input(record.rows), np.intp),
+        )
 
     @property
     def boundary(self) -> "Boundary | None":
         """None, or the `rows` that a maximum under the log link holds at p = 1."""
-        rows = self._estimate.active_set
-        return Boundary(self._input_positions(rows)) if len(rows) else None
+        rows = np.array(self._design_info.data_labels.in_input(self._estimate.active_set), np.intp)
+        return Boundary(rows) if len(rows) else None
 
     @property
     def rivals(self) -> "pd.DataFrame":
@@ -224,10 +223,7 @@ class Fit:
         """
         from binomlit.inference.nested import null_deviance
 
-        estimate = self._checked
-        if estimate.groupings:
-            return np.nan
-        return null_deviance(estimate, self._design_info.intercept(estimate.rows) is not None)
+        return null_deviance(self._checked, self._design_info)
 
     @cached_property
     def rows_used(self) -> int:

@@ -31,10 +31,14 @@ class Labels:
 
     def error(self, row: int, column: str, complaint: str) -> DataError:
         """An error that names a row and a column in the caller's words."""
-        position = int(row if self.positions is None else self.positions[row])
+        position = int(self.in_input(row))
         label = position if self.labels is None else self.labels[position]
         where = f"Row {position}" + ("" if str(label) == str(position) else f" (label {label})")
         return DataError(f"{where}, column {column!r}: {complaint}", position)
+
+    def in_input(self, rows: Any) -> Any:
+        """Where in the input these of the rows in use are."""
+        return rows if self.positions is None else self.positions[rows]
 
     def in_use(self, per_input_row: Any) -> Any:
         """Without the entries for rows that were dropped."""

@@ -74,7 +74,9 @@ def goodness_of_fit(uncertainty: Uncertainty) -> pd.DataFrame:
     else:
         # Rounding can part equal rows, and their order in the table may follow their outcomes.
         added = _added_terms(estimate, estimate.rows.column(estimate.eta)[equals])
-        tests |= {name: _added_test(estimate, one, tests["pearson"]) for name, one in added.items()}
+        tests |= {
+            name: _added_test(estimate, *one, tests["pearson"]) for name, one in added.items()
+        }
     table = pd.DataFrame(list(tests.values()), index=pd.Index(list(tests), name="test"))
     table.loc[table.p_value.notna() & (table.note == "") & is_weighted, "note"] = (
         "weights count rows"
@@ -123,14 +125,14 @@ def _whole_tests(estimate: Estimate, objection: str) -> dict[str, Test]:
     return tests
 
 
-def _added_terms(estimate: Estimate, eta: Floats) -> dict[str, tuple[float, int] | None]:
-    """Rao's statistic and its df for two functions of η, or None where the counts are too few.
+def _added_terms(estimate: Estimate, eta: Floats) -> dict[str, tuple[float, int]]:
+    """Rao's statistic and its df for two functions of η, or nan where the counts are too few.
 
     The tests hold however small the groups. "link" adds η², which bends the curve. "calibration"
     adds a level for each of some ranges of η that hold equal shares of the variance. Rows with
     equal covariates must be given equal η.
     """
-    weights, tests = working_weights(estimate), dict.fromkeys(["link", "calibration"])
+    weights, tests = working_weights(estimate), dict.fromkeys(["link", "calibration"], (np.nan, 0))
     test = partial(_score_test, estimate, weights, fit_cov_factor(estimate, weights))
     eta = np.where(weights > 0, eta, 0.0)
     variances = estimate.rows.column(partial(_variances, estimate)) * (weights > 0)
@@ -184,13 +186,12 @@ def _variances(estimate: Estimate, block: Block) -> Floats:
     return np.where(block.used, effective * pq / max(estimate.dispersion, 1), 0.0)
 
 
-def _added_test(estimate: Estimate, added: tuple[float, int] | None, pearson: Test) -> Test:
-    statistic, df = added or (np.nan, 0)
+def _added_test(estimate: Estimate, statistic: float, df: int, pearson: Test) -> Test:
     # An estimated dispersion includes the misfit, so measure it by what the added terms leave.
     left, left_df = pearson.statistic - statistic, round(estimate.t_df or 0) - df
     if note := _first(
         {
-            "too few successes or failures": added is None,
+            "too few successes or failures": np.isnan(statistic),
             "already part of the model": not df,
             "no degrees of freedom left": estimate.overdispersion and not min(left, left_df) > 0,
         }

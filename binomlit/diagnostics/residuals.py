@@ -11,10 +11,11 @@ from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block
 from binomlit.errors import one_of
 from binomlit.estimators.beta_binomial_distribution import correlation, count_tails
+from binomlit.estimators.beta_binomial_likelihood import row_value
 from binomlit.estimators.pearson import pearson_squares
 from binomlit.fitting.estimate import Estimate
 from binomlit.likelihood.links import curve
-from binomlit.likelihood.mass import log_mass
+from binomlit.likelihood.mass import log_mass, saturated_log_mass
 
 # Made-up data often come from default_rng(0). Drawing from that same stream here would tie each
 # row's draw to its outcome, so a whole-number seed is given a stream of its own.
@@ -105,18 +106,10 @@ def _log_far_below(
     y: Floats, f: Floats, log_p: Floats, log_q: Floats, rho: Floats, draws: Floats
 ) -> Floats:
     """Past 33 standard deviations the masses shrink geometrically, to one part in a thousand."""
-    rho = np.minimum(rho, 1 - 1e-12)
-    log_gamma = np.log(rho / (1 - rho))
-    log_ratio = np.log(y / (f + 1)) + np.logaddexp(log_q, np.log(f) + log_gamma)
-    log_ratio -= np.logaddexp(log_p, np.log(np.maximum(y - 1, 0)) + log_gamma)
+    gamma = rho / np.maximum(1 - rho, 1e-12)
+    log_ratio = np.log(y / (f + 1)) + np.logaddexp(log_q, np.log(f * gamma))
+    log_ratio -= np.logaddexp(log_p, np.log(np.maximum(y - 1, 0) * gamma))
     beyond = np.where(log_ratio < 0, np.minimum(1 / np.expm1(-log_ratio), y), y)
-    mass = log_mass(y, f, log_p, log_q)
-    mixed = _log_pochhammer(y, log_p - log_gamma) + _log_pochhammer(f, log_q - log_gamma)
-    mixed += -_log_pochhammer(y + f, -log_gamma) - np.log(y + f + 1) - special.betaln(y + 1, f + 1)
-    return np.where((y + f) * rho > 1e-6, mixed, mass) + np.log(draws + np.where(y > 0, beyond, 0))
-
-
-def _log_pochhammer(count: Floats, log_start: Floats) -> Floats:
-    """log of a (a + 1) ⋯ (a + count − 1), where a may be too small to hold."""
-    rest = special.gammaln(count - 1) - special.betaln(np.exp(log_start) + 1, count - 1)
-    return np.where(count > 0, log_start + np.where(count > 1, rest, 0.0), 0.0)
+    mixed = saturated_log_mass(y, f) + row_value(y, f, log_p, log_q, gamma)
+    mass = np.where((y + f) * rho > 1e-6, mixed, log_mass(y, f, log_p, log_q))
+    return mass + np.log(draws + np.where(y > 0, beyond, 0))

@@ -110,7 +110,6 @@ class Search:
         self.column_scale, here = region.criterion.column_scale, psi(start)
         variance = here.score @ ascent_step(region.criterion.at(start).information, here.score)
         self.origin, self.se = here.value, math.sqrt(abs(variance))
-        self.value, self.weight = here.value, 0.0
 
     def limit(self, side: int) -> float:
         """ψ at the edge of the region, or as far as ψ can go within it."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.coded import Repeated
+from binomlit.data.design_info import DesignInfo
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.rows import Block, Rows
@@ -152,18 +153,18 @@ def _express(rows: Rows, factor: Any, vectors: Floats) -> Floats:
     return coefficients
 
 
-def null_deviance(estimate: Estimate, has_intercept: bool) -> float:
+def null_deviance(estimate: Estimate, design_info: DesignInfo) -> float:
     """Keeps the offset, the weights and any ρ. Without an intercept, η is the offset alone."""
+    if estimate.groupings:
+        return np.nan
+    width = int(design_info.intercept(estimate.rows) is not None)
 
     def intercept_only(block: Block) -> Block:
-        block, one = (
-            block.take(np.flatnonzero(block.used), block.first),
-            Dense(np.ones((1, int(has_intercept)))),
-        )
-        return block._replace(X=Repeated(one, np.zeros(block.X.shape[0], np.intp)))
+        X = Repeated(Dense(np.ones((1, width))), np.zeros(np.count_nonzero(block.used), np.intp))
+        return block.take(np.flatnonzero(block.used), block.first)._replace(X=X)
 
     rows = estimate.rows.derive(intercept_only)
-    if not has_intercept:
+    if not width:
         return estimate.deviance_on(rows, np.zeros(0))
     null = binomial_fit(discounted(rows, estimate.rho) if estimate.rho else rows, estimate.link)
     return estimate.deviance_on(rows, null.beta) if estimate.rho else null.deviance

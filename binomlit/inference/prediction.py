@@ -157,7 +157,7 @@ def _warn_of_gaps(link: Link, eta: Floats, data_labels: Labels) -> None:
         for row in np.flatnonzero(affected)[:1]:
             warn(
                 f"The prediction is nan at {affected.sum():,} of the new rows, first at row "
-                f"{row if data_labels.positions is None else data_labels.positions[row]}: {cause}."
+                f"{data_labels.in_input(row)}: {cause}."
             )
 
 

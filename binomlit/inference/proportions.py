@@ -16,6 +16,7 @@ from binomlit.errors import DataError, one_of
 from binomlit.inference.uncertainty import tail_of
 
 
+@np.errstate(invalid="ignore")
 def proportion(
     successes: Any, trials: Any, level: float = 0.95, method: str = "exact"
 ) -> pd.DataFrame:
@@ -45,8 +46,7 @@ def proportion(
     """
     limits, tail = _METHODS[one_of(_METHODS, method, "method")], tail_of(level)
     y, m, labels = _counts(successes, trials)
-    with np.errstate(invalid="ignore"):
-        lower, upper = limits(y, m - y, tail)
+    lower, upper = limits(y, m - y, tail)
     columns = {"lower": np.where(y > 0, lower, 0.0), "upper": np.where(y < m, upper, 1.0)}
     table = pd.DataFrame({"estimate": y / m} | columns, labels)
     table.attrs["method"] = method

@@ -21,10 +21,10 @@ def labels(estimate: MixedEstimate) -> pd.Index:
     return pd.Index([f"{term} | {factor}".removeprefix("Intercept | ") for factor, term in terms])
 
 
+@np.errstate(invalid="ignore")
 def correlations(estimate: MixedEstimate) -> float | pd.Series | None:
     """Between the terms of each grouping. One that involves an sd of zero is nan."""
-    with np.errstate(invalid="ignore"):
-        unit = estimate.random_factor(estimate.theta) / estimate.random_sd[:, None]
+    unit = estimate.random_factor(estimate.theta) / estimate.random_sd[:, None]
     names = labels(estimate)
     pairs = {
         (names[j], names[i]): float(np.clip(unit[i] @ unit[j], -1, 1))
@@ -47,12 +47,13 @@ def group_effects(estimate: MixedEstimate) -> pd.DataFrame:
 
 def sd_table(estimate: MixedEstimate, target: float) -> pd.DataFrame:
     """Profile limits of each sd, where the root of the likelihood-ratio statistic is `target`."""
-    table = pd.DataFrame({"sd": estimate.random_sd}, labels(estimate))
+    table = pd.DataFrame(
+        {"sd": estimate.random_sd, "lower": np.nan, "upper": np.nan}, labels(estimate)
+    )
     for term, label in enumerate(table.index):
         try:
             table.loc[label, ["lower", "upper"]] = _sd_limits(estimate, term, target)
         except FitError as error:
-            table.loc[label, ["lower", "upper"]] = np.nan
             warn(f"The profile limits of the sd of {label!r} are nan. {error}")
     table.attrs["method"] = estimate.profile_name
     return table

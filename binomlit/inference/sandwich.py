@@ -31,7 +31,9 @@ def sandwich(
     Implements: sandwich (chapter 9).
     """
     estimate = uncertainty.estimate
-    _require_residuals(uncertainty, needs_weight_kind=small_sample and cluster is None)
+    if small_sample and cluster is None:  # in a cluster, repeats and a weight are the same
+        estimate.require_weight_kind("robust()")
+    _require_residuals(estimate, uncertainty.df_resid)
     bread = estimate.cov_factor / np.sqrt(estimate.dispersion)
     if cluster is None:
         count, (filling, batches) = None, _by_row(estimate, bread, small_sample)
@@ -55,10 +57,7 @@ def sandwich(
     return result
 
 
-def _require_residuals(uncertainty: Uncertainty, needs_weight_kind: bool) -> None:
-    estimate = uncertainty.estimate
-    if needs_weight_kind:  # in a cluster, repeats and a weight are the same
-        estimate.require_weight_kind("robust()")
+def _require_residuals(estimate: Estimate, df_resid: int) -> None:
     if estimate.has_extra_parameters:
         raise ValueError(
             "robust() replaces a model for the variance, and is for fits with no parameter "
@@ -70,7 +69,7 @@ def _require_residuals(uncertainty: Uncertainty, needs_weight_kind: bool) -> Non
             "alone, and sandwich errors would be far too small. Use the fit's own intervals, "
             "or with sampling weights method='ml'."
         )
-    if uncertainty.df_resid <= 0:
+    if df_resid <= 0:
         raise DataError(
             "The model has as many coefficients as rows, so there are no residuals from which to "
             "make robust errors."
@@ -114,12 +113,11 @@ def _by_cluster(
     rows, count = estimate.rows, codes.max() + 1
     by_row = rows.column(partial(row_scores, estimate))
     scores = rows.total(lambda b: totals(codes[b.span], by_row[b.span], count) @ b.X.entries())
-    scores = scores @ bread
     if not small_sample:
-        return as_matrix(scores).gram(np.full(count, count / (count - 1))), Rows([], count)
+        return as_matrix(scores @ bread).gram(np.full(count, count / (count - 1))), Rows([], count)
     weights = working_weights(estimate)
     moments = _cluster_moments(estimate, weights, by_row, codes)
-    scores, batches = corrected(scores, rows, bread, weights, codes, moments)
+    scores, batches = corrected(scores @ bread, rows, bread, weights, codes, moments)
     return as_matrix(scores).gram(np.ones(count)), Rows(batches, count)
 
 
@@ -173,8 +171,7 @@ def _cluster_codes(
 
 def group_labels(column: Column, name: str, used: Indices, data_labels: Labels) -> Column:
     """A column of the input as a factor in the rows that count, with no gap or slip of spelling."""
-    positions = data_labels.positions
-    column = column.take(used if positions is None else positions[used]).as_factor()
+    column = column.take(data_labels.in_input(used)).as_factor()
     if column.missing is not None:
         complaint = "the group is missing (nan or blank). Give every row a label."
         raise data_labels.error(used[column.missing.argmax()], name, complaint)

@@ -30,7 +30,6 @@ from binomlit.inference.satterthwaite import factor_of
 from binomlit.inference.uncertainty import COLLAPSED, MOST_UNMEASURED, Uncertainty
 from binomlit.likelihood.binomial import Likelihood, substitute
 
-COLUMNS = ["df", "statistic", "p_value", "df_denominator"]
 TOO_FEW = "There are too few independent rows or clusters to measure its spread."
 
 
@@ -80,8 +79,7 @@ def joint_test(
     for label, contrast in zip(labels, contrasts):
         if not is_estimable(basis, contrast):
             raise ValueError(f"{label!r} cannot be tested: aliasing leaves it undetermined.")
-    lengths = np.linalg.norm(contrasts, axis=1)
-    triangle, order = qr(contrasts.T / lengths, mode="r", pivoting=True)
+    triangle, order = qr(contrasts.T / np.linalg.norm(contrasts, axis=1), mode="r", pivoting=True)
     kept = np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)])
     implied = np.linalg.lstsq(contrasts[kept].T, contrasts.T)[0].T @ values[kept]
     if not np.allclose(implied, values, atol=1e-9 * np.abs(values).max()):
@@ -129,7 +127,9 @@ class Tester:
         return df, chi_square / df, special.fdtrc(df, self.uncertainty.df, chi_square / df)
 
     def table(self, outcomes: list[tuple[Any, ...]], labels: Any) -> pd.DataFrame:
-        columns = COLUMNS[:3] if self.uncertainty.satterthwaite is None else COLUMNS
+        columns = ["df", "statistic", "p_value"] + ["df_denominator"] * bool(
+            self.uncertainty.satterthwaite
+        )
         table = pd.DataFrame([dict(zip(columns, one)) for one in outcomes], labels, columns, float)
         table.attrs["test"] = self.test
         return table.astype({"df": int})

@@ -82,12 +82,10 @@ class Uncertainty:
         """What gives each combination degrees of freedom of its own, if it has them."""
         return None if self.sandwich is None else self.sandwich.satterthwaite
 
-    def degrees(self, gradients: Floats | Rows) -> Any:
+    def degrees(self, gradients: Floats) -> Any:
         """The degrees of freedom of the combinations of β in the rows; inf for the normal."""
-        if (own := self.satterthwaite) is None:
-            return self.df or np.inf
         return (
-            own.of_rows(gradients) if isinstance(gradients, Rows) else own.of_contrasts(gradients)
+            self.satterthwaite.of_contrasts(gradients) if self.satterthwaite else self.df or np.inf
         )
 
     def errors(self, gradients: Floats) -> Floats:
@@ -107,9 +105,10 @@ class Uncertainty:
             else np.sqrt(variances(self.estimate.cov_factor))
         )
 
-    def quantiles(self, level: float, gradients: Floats | Rows) -> Any:
-        """How many standard errors the Wald interval of each combination extends to either side."""
-        return self.estimate.wald_scale * self.quantile(level, self.degrees(gradients))
+    def quantiles(self, level: float, rows: Rows) -> Any:
+        """How many standard errors the Wald interval of each row's η extends to either side."""
+        df = self.satterthwaite.of_rows(rows) if self.satterthwaite else None
+        return self.estimate.wald_scale * self.quantile(level, df)
 
     def quantile(self, level: float, df: Any = None) -> Any:
         """The bound on |z| or |t| that holds with that probability. A robust fit needs `df`."""
