@@ -93,19 +93,10 @@ def _search(start: StartingPoint) -> tuple[StartingPoint, tuple[StartingPoint, l
     results: list[Any] = Penalised(likelihood).local_maxima([start.start, *others])
     if not results:
         return start, None
-    start, maxima = _moved(start, results[0]), [result for result in results if result.converged]
+    start = start._replace(start=results[0].theta)
+    maxima = [result for result in results if result.converged]
     is_settled = results[0].converged and results[0].point.is_conditioned
     return start, (start, maxima) if is_settled else None
-
-
-def _moved(start: StartingPoint, result: Any) -> StartingPoint:
-    """Start from there, and let a step count as negligible if it is so beside a standard error.
-
-    Far along a heavy tail η runs to millions, and rounding error alone would move it too much.
-    """
-    errors = np.linalg.norm(result.point.cov_factor, axis=1)
-    scale = np.minimum(start.likelihood.column_scale, 10 / errors)
-    return StartingPoint(replace(start.likelihood, column_scale=scale), start.basis, result.theta)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -195,9 +186,8 @@ class Penalised:
             here.value = self.likelihood.relative_loglik(theta) + penalty(here.cov_factor)
         here.value += CONSTANT
         if is_stepping and here.value > -np.inf and here.sensitivity > LOW_SENSITIVITY:
-            is_small = (count := self.likelihood.row_count) * min(
-                count, len(theta) ** 2
-            ) <= MOST_ENTRIES
+            count = self.likelihood.row_count
+            is_small = count * min(count, len(theta) ** 2) <= MOST_ENTRIES
             axes = here.cov_factor if is_small else self._axes(here)
             inverse = axes.T @ here.expected
             hessian = (self._hessian if is_small else self._differenced)(theta, here, axes)

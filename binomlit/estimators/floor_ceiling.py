@@ -29,7 +29,7 @@ from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import inverse_factor
 from binomlit.fitting.multistart import maximise_from, rivals_of
-from binomlit.fitting.newton import OptimiserResult, Rival, maximise
+from binomlit.fitting.newton import OptimiserResult, Rival
 from binomlit.fitting.rank import Basis
 from binomlit.likelihood.links import Link
 from binomlit.likelihood.mass import row_deviance
@@ -57,8 +57,6 @@ def floor_ceiling_estimate(doses: Doses, link: Link) -> "FloorCeilingEstimate | 
     search = Search(doses, link)
     likelihood, width = search.likelihood, len(search.transform)
     results = search.maxima([(search.pooled or search).through(0)])
-    if not (results[0].converged or search.unbeaten_steps(results[0].theta)):
-        results[0] = maximise(likelihood, results[0].theta, 300)
     best = results[0]
     for tied in (one for one in results if 2 * (best.point.value - one.point.value) < LEAST_GAIN):
         if steps := search.unbeaten_steps(tied.theta):
@@ -224,7 +222,7 @@ class Search:
             for g in groups.tolist():
                 moved = self._restarts(results[0], g, len(groups) > FEW_GROUPS)
                 if len(groups) > FEW_GROUPS:
-                    ends = self._screened(results[0].theta, g, moved)
+                    ends = self._screened(results[0], g, moved)
                     # One that is on its way to a step is only put on record.
                     steps = [one.theta for one in ends if not one.converged]
                     results = run(steps, known=results, max_iter=0)
@@ -290,12 +288,15 @@ class Search:
             own = own * turns + [one._replace(slope=float(theta[len(self.centres)])) for one in own]
         return [self._with(theta, [g], [start]) for start in own]
 
-    def _screened(self, theta: Floats, g: int, starts: list[Floats]) -> list[OptimiserResult]:
-        """The close rivals of θ in one group's own parameters, which are quick to find."""
-        held = np.delete(np.eye(len(theta)), self.places[self.is_own[:, g], g], axis=0)
-        alone, here = Restricted(self.likelihood, held, held @ theta), self.likelihood.at(theta)
-        ends = maximise_from(self.likelihood, [theta, *starts], within=alone, max_iter=MAX_ITER)
-        losses = (2 * (here.value - one.point.value) for one in ends)
+    def _screened(
+        self, best: OptimiserResult, g: int, starts: list[Floats]
+    ) -> list[OptimiserResult]:
+        """The close rivals in one group's own parameters, which are quick to find."""
+        held = np.delete(np.eye(len(best.theta)), self.places[self.is_own[:, g], g], axis=0)
+        alone = Restricted(self.likelihood, held, held @ best.theta)
+        known = [best._replace(point=alone.at(best.theta[alone.free]))]
+        ends = maximise_from(self.likelihood, starts, known=known, within=alone, max_iter=MAX_ITER)
+        losses = (2 * (best.point.value - one.point.value) for one in ends)
         return [one for one, loss in zip(ends, losses) if loss < SLACK and abs(loss) > LEAST_GAIN]
 
     def through(self, k: int) -> Floats:

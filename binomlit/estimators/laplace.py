@@ -113,7 +113,7 @@ class Integrand:
 
     def at(self, u: Floats) -> Point:
         eta = self.fixed + self.eta(u)
-        loglik, scores, weights = self.rows.at(eta, self.rows.successes, self.rows.failures)
+        loglik, scores, weights = self.rows.at(eta, *self.rows.counts)
         gradient = self.column_scale * self.layout.sums(scores) - u
         return Point(loglik - u @ u / 2, gradient, (eta, scores, weights))
 
@@ -175,9 +175,7 @@ class Laplace(Marginal):
         self.start = u if np.isfinite(point.value + u.sum()) else self.start
         eta, scores, weights = point.information
         # H depends on θ through the sds, and through W, which moves with η and so with the mode.
-        below, above = (
-            rows.at(eta + side * DIFFERENCE, rows.successes, rows.failures)[2] for side in (-1, 1)
-        )
+        below, above = (rows.at(eta + side * DIFFERENCE, *rows.counts)[2] for side in (-1, 1))
         covariances = np.tensordot(integrand.sds, curvature.inverse(layout.places), 1)
         through_w = (below - above) / (4 * DIFFERENCE) * (integrand.sds @ covariances)
         pull = curvature.solve(integrand.column_scale * layout.sums(through_w))

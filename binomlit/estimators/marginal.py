@@ -41,8 +41,7 @@ class GroupedRows:
 
     X: Floats
     Z: Floats
-    successes: Floats
-    failures: Floats
+    counts: Floats  # successes and failures, as two rows
     offset: Floats
     link: Link
     codes: list[Indices]  # for each term, the group of each row

@@ -110,8 +110,7 @@ def _grouped_rows(fixed: MLEstimate, groupings: Sequence[Grouping]) -> tuple[Gro
     grouped = GroupedRows(
         X=np.ascontiguousarray(table[4:].T),
         Z=np.hstack([one.Z for one in groupings]) @ T,
-        successes=table[0],
-        failures=table[1],
+        counts=table[:2],
         offset=table[3],
         link=fixed.link,
         codes=[one.codes for one in groupings for _ in one.terms],
@@ -300,7 +299,7 @@ class MixedEstimate(Estimate):
         return self.group_part(self.groupings)
 
     def eta(self, block: Block) -> Floats:
-        return super().eta(block) + self._fitted_group_part[block.first :][: len(block.failures)]
+        return super().eta(block) + self._fitted_group_part[block.span]
 
     @property
     def relative_loglik(self) -> float:

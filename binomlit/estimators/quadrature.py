@@ -49,15 +49,14 @@ def gauss_hermite(count: int, dimension: int) -> tuple[Floats, Floats]:
 class Batch(NamedTuple):
     """Some groups. Of those with the same data, one is kept.
 
-    From `repeats` on, each array runs first over the kept groups, and last over their rows.
+    From `repeats` on, the arrays run over the kept groups, and last over their rows.
     """
 
     groups: Indices
     places: Indices  # of each group among those kept
     repeats: Floats
     columns: Floats  # of X, and then of Z once for each entry of L
-    successes: Floats
-    failures: Floats
+    counts: Floats  # successes, then failures
     offset: Floats
 
 
@@ -65,7 +64,7 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
     """Largest groups first. Those with few of one outcome need most nodes, so they go together."""
     codes, count = rows.codes[0], rows.sizes[0]
     sizes = np.bincount(codes, minlength=count)
-    rarer = np.minimum(*(np.bincount(codes, one, count) for one in (rows.successes, rows.failures)))
+    rarer = np.minimum(*(np.bincount(codes, one, count) for one in rows.counts))
     left, firsts = np.lexsort((rarer, -sizes)), sizes.cumsum() - sizes
     by_group = np.argsort(codes, kind="stable")
     while len(left):
@@ -74,7 +73,7 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
         groups, left = np.split(left, [max(int(alike), FREE // NODES[0] // len(slots), 1)])
         is_real = slots < sizes[groups, None]
         at = by_group[np.where(is_real, firsts[groups, None] + slots, 0)]
-        counts = rows.successes[at] * is_real, rows.failures[at] * is_real
+        counts = rows.counts.take(at, axis=1) * is_real
         data = np.dstack([rows.columns.take(at, axis=0), *counts, rows.offset[at]]).mT.copy()
         keys = data.reshape(len(data), -1).view(f"V{data[0].nbytes}").ravel()
         _, kept, places, repeats = np.unique(keys, True, True, True)
@@ -83,7 +82,8 @@ def batches(rows: GroupedRows) -> Iterator[Batch]:
             places,
             repeats.astype(float),
             data[kept, :-3],
-            *(data[kept, j] for j in (-3, -2, -1)),
+            counts.take(kept, axis=1),
+            data[kept, -1],
         )
 
 
@@ -105,7 +105,7 @@ class Integrand:
 
     def at(self, u: Floats) -> Point:
         eta = self.fixed + (u[:, None] @ self.A)[:, 0]
-        loglik, scores, weights = self.rows.at(eta, self.batch.successes, self.batch.failures)
+        loglik, scores, weights = self.rows.at(eta, *self.batch.counts)
         information = (self.A * weights[:, None]) @ self.A.mT + self.identity
         return Point(
             loglik - np.vecdot(u, u) / 2, np.vecdot(self.A, scores[:, None]) - u, information
@@ -129,7 +129,7 @@ class Integrand:
         # With the nodes first, each operation on the rows is one long loop.
         eta = nodes.dot((R.mT @ A).swapaxes(0, 1).reshape(q, -1)).reshape(len(nodes), len(R), -1)
         eta += self.fixed[some] + (modes[:, None] @ A)[:, 0]
-        loglik, scores, weights = self.rows.at(eta, batch.successes[some], batch.failures[some])
+        loglik, scores, weights = self.rows.at(eta, *batch.counts[:, some])
         logs = loglik - np.einsum("gak,gak->kg", u, u) / 2 + log_weights[:, None]
         masses = np.exp(logs - (largest := logs.max(axis=0)))
         values = largest + np.log(masses.sum(axis=0) * R.diagonal(0, 1, 2).prod(axis=1))
