@@ -132,7 +132,10 @@ def _added_terms(estimate: Estimate, eta: Floats) -> dict[str, tuple[float, int]
     adds a level for each of some ranges of η that hold equal shares of the variance. Rows with
     equal covariates must be given equal η.
     """
-    weights, tests = working_weights(estimate), dict.fromkeys(["link", "calibration"], (np.nan, 0))
+    weights, tests = (
+        estimate.rows.column(partial(working_weights, estimate)),
+        dict.fromkeys(["link", "calibration"], (np.nan, 0)),
+    )
     test = partial(_score_test, estimate, weights, fit_cov_factor(estimate, weights))
     eta = np.where(weights > 0, eta, 0.0)
     variances = estimate.rows.column(partial(_variances, estimate)) * (weights > 0)

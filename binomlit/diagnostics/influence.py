@@ -1,5 +1,7 @@
 """Leverage, and how far each row moves the fit (chapter 10)."""
 
+from functools import partial
+
 import numpy as np
 
 from binomlit.data.matrix import Floats
@@ -20,7 +22,7 @@ def leverages(estimate: Estimate) -> Floats:
 
     Implements: leverage (chapter 10).
     """
-    rows, weights = estimate.rows, working_weights(estimate)
+    rows, weights = estimate.rows, estimate.rows.column(partial(working_weights, estimate))
     hat = _diagonal(rows, fit_cov_factor(estimate, weights), weights)
     if estimate.on_boundary:
         # Rows at p = 1 have infinite weight, and so share among themselves the directions they fix.

@@ -17,10 +17,11 @@ from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.separation.sides import uneven
 from binomlit.inference.contrasts import values_of
 from binomlit.inference.group_risks import population
+from binomlit.inference.least_squares import working_weights
 from binomlit.inference.likelihood_region import LikelihoodRegion
+from binomlit.inference.profile_shortcuts import tangents_of
 from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity, interpolated
 from binomlit.inference.uncertainty import Uncertainty, tail_of
-from binomlit.likelihood.binomial import row_expected
 
 # A table of more marginal effects than this has Wald limits unless others are asked for.
 MOST_PROFILED = 50
@@ -136,14 +137,11 @@ def _is_ample(estimate: Estimate, effects: list[Quantity]) -> bool:
     is_regular = estimate.link.has_one_maximum and not estimate.has_extra_parameters
     if not (effects and is_regular) or estimate.separation or estimate.groupings or estimate.t_df:
         return False
-    loadings = np.array([effect.fitted.score for effect in effects]) @ estimate.cov_factor
-    tangents = loadings @ estimate.cov_factor.T / np.linalg.norm(loadings, axis=1, keepdims=True)
+    tangents = tangents_of(estimate.cov_factor, np.array([one.fitted.score for one in effects]))
 
     def skewness(block: Block) -> Floats:
         moves = np.abs(block.X.times(tangents))
-        return (
-            moves * moves * moves @ block.weigh(row_expected(block.trials, estimate.terms(block)))
-        )
+        return moves * moves * moves @ working_weights(estimate, block)
 
     return bool((estimate.rows.total(skewness) <= SLIGHT_SKEW).all())
 

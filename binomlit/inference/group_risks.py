@@ -1,7 +1,7 @@
 """Risks under random effects: given a known group, and averaged over the groups (chapter 17)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,16 +98,13 @@ def predict(
     )
 
 
-class OverGroups(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class OverGroups(Population):
     """A `Population` in which each row's p is averaged over the groups.
 
     The coefficients are followed by the entries λ of L, on which X has columns of zeros.
     """
 
-    X: Matrix
-    trials: Floats
-    offset: Floats | None
-    derivative: Matrix | None
     loadings: Floats  # for each entry of λ, the derivative of ZΛ, which is linear in them
 
     def sums(self, link: Link, eta: Floats, beta: Floats, with_hessian: bool) -> Point:
@@ -158,7 +155,7 @@ def population(
         np.ones((len(part.trials), factors.shape[1])) if Z is None else Z[block.span]
     ) @ factors
     derivative = derivative and padded(derivative)
-    return OverGroups(padded(part.X), part.trials, part.offset, derivative, loadings)
+    return OverGroups(padded(part.X), part.trials, part.offset, derivative, loadings=loadings)
 
 
 def with_variances(uncertainty: Uncertainty) -> Uncertainty:

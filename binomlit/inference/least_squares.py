@@ -14,15 +14,11 @@ from binomlit.fitting.rank import find_basis
 from binomlit.likelihood.binomial import row_expected, row_score, seen_terms, substitute
 
 
-def working_weights(estimate: Estimate) -> Floats:
+@np.errstate(all="ignore")
+def working_weights(estimate: Estimate, block: Block) -> Floats:
     """The diagonal of W, apart from the dispersion: zero for a row whose p cannot move."""
-
-    @np.errstate(all="ignore")
-    def of_block(block: Block) -> Floats:
-        weights = block.weigh(row_expected(block.trials, estimate.terms(block)))
-        return np.where(block.used, weights / estimate.variance_factor(block.trials), 0.0)
-
-    return estimate.rows.column(of_block)
+    weights = block.weigh(row_expected(block.trials, estimate.terms(block)))
+    return np.where(block.used, weights / estimate.variance_factor(block.trials), 0.0)
 
 
 @np.errstate(all="ignore")

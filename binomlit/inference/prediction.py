@@ -181,10 +181,9 @@ def count_limits(
     factor = (1 + others * correlation(estimate, trials)) * (widening * estimate.wald_scale) ** 2
     rho = np.clip((factor - 1) / others, 0, 1)
     rho = rho + (1 - rho) * doubt
-    p, known = np.where(np.isnan(mean), p_ends.T, mean), ~np.isnan(p_ends).any(axis=1)
-    result = np.full((2, len(eta)), np.nan)
-    result[:, known] = count_quantile([[tail], [1 - tail]], trials[known], p[:, known], rho[known])
-    return result
+    p = np.where(np.isnan(mean), p_ends.T, mean)
+    p[:, np.isnan(p_ends).any(axis=1)] = np.nan
+    return count_quantile([[tail], [1 - tail]], trials, p, rho)
 
 
 def _moments_of_p(link: Link, eta: Floats, spread: Floats) -> tuple[Floats, Floats]:

@@ -82,6 +82,18 @@ def padded(transform: Floats, theta: Floats) -> Floats:
     return np.hstack([transform, np.zeros((len(transform), len(theta) - transform.shape[1]))])
 
 
+@np.errstate(invalid="ignore")
+def tangents_of(factor: Floats, directions: Floats) -> Floats:
+    """The change in θ that takes each combination one standard error along its profile.
+
+    If the criterion is quadratic, that is Vc / √(c'Vc), where `factor` is a factor of V.
+
+    Implements: profile-of-parabola (chapter 9).
+    """
+    loadings = directions @ factor
+    return loadings @ factor.T / np.sqrt(np.vecdot(loadings, loadings))[..., None]
+
+
 class Region:
     """An estimate's criterion near its maximum."""
 
@@ -91,17 +103,6 @@ class Region:
         self.factor = self.maximum.information * np.nan if factor is None else factor
         self.transform = padded(estimate.basis.transform, estimate.theta)
 
-    @np.errstate(invalid="ignore")
-    def tangents(self, directions: Floats) -> Floats:
-        """The change in θ that takes each combination one standard error along its profile.
-
-        If the criterion is quadratic, that is Vc / √(c'Vc).
-
-        Implements: profile-of-parabola (chapter 9).
-        """
-        loadings = directions @ self.factor
-        return loadings @ self.factor.T / np.sqrt(np.vecdot(loadings, loadings))[..., None]
-
     def contours(self, contrast: Floats) -> "Contours":
         criterion, theta = self.estimate.criterion, self.estimate.theta
         direction = contrast @ self.transform
@@ -110,7 +111,7 @@ class Region:
             self.maximum.value,
             direction,
             direction.dot(theta),
-            self.tangents(direction),
+            tangents_of(self.factor, direction),
         )
 
     def with_series(self, table: Floats, contrasts: Floats, depth: float) -> Floats:
@@ -118,7 +119,10 @@ class Region:
         criterion, theta = self.estimate.criterion, self.estimate.theta
         if isinstance(criterion, Likelihood) and criterion.row_count >= FEWEST_ROWS:
             directions = contrasts @ self.transform
-            tangents, scale = self.tangents(directions), math.sqrt(self.estimate.dispersion)
+            tangents, scale = (
+                tangents_of(self.factor, directions),
+                math.sqrt(self.estimate.dispersion),
+            )
             series = Series(criterion, theta, self.factor, tangents)
             series.fill(table, directions @ theta, np.vecdot(directions, tangents), depth, scale)
         return table

@@ -1,6 +1,7 @@
 """Averages of p over rows, and their comparisons, as functions of the coefficients (chapter 15)."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from binomlit.likelihood.binomial import Point
 from binomlit.likelihood.links import Link, curve
 
 
-class Population(NamedTuple):
+@dataclass(frozen=True)
+class Population:
     """A block of the rows to average over, each with its weighted trials.
 
     With a `derivative` of the design in a predictor x, what is averaged is ∂p/∂x in place of p.
@@ -163,7 +165,7 @@ class Quantity(NamedTuple):
 
         def rebased(part: Any) -> Any:
             derivative = part.derivative and Rebased(part.derivative, transform)
-            return part._replace(X=Rebased(part.X, transform), derivative=derivative)
+            return replace(part, X=Rebased(part.X, transform), derivative=derivative)
 
         link = log_link.relaxed(link)
         parts = [(one, one.make_rows().derive(rebased)) for one in self.averages]

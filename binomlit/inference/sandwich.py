@@ -84,7 +84,10 @@ def _by_row(estimate: Estimate, bread: Floats, small_sample: bool) -> tuple[Floa
 
     Implements: leverage-correction, two-kinds-of-weight (chapter 9).
     """
-    transform, weights = estimate.basis.transform, working_weights(estimate)
+    transform, weights = (
+        estimate.basis.transform,
+        estimate.rows.column(partial(working_weights, estimate)),
+    )
     cov_factor = for_products(in_working_form(transform, bread))
 
     def clusters(block: Block) -> Any:
@@ -115,7 +118,7 @@ def _by_cluster(
     scores = rows.total(lambda b: totals(codes[b.span], by_row[b.span], count) @ b.X.entries())
     if not small_sample:
         return as_matrix(scores @ bread).gram(np.full(count, count / (count - 1))), Rows([], count)
-    weights = working_weights(estimate)
+    weights = rows.column(partial(working_weights, estimate))
     moments = _cluster_moments(estimate, weights, by_row, codes)
     scores, batches = corrected(scores @ bread, rows, bread, weights, codes, moments)
     return as_matrix(scores).gram(np.ones(count)), Rows(batches, count)

@@ -61,8 +61,7 @@ def _lost_with(estimate: Estimate, column_scale: Floats, columns: list[int]) -> 
 
     With aliasing there may be fewer of them than columns, since what is left covers for the rest.
     """
-    contrasts = np.zeros((len(columns), len(column_scale)))
-    contrasts[np.arange(len(columns)), columns] = 1.0
+    contrasts = np.equal.outer(columns, np.arange(len(column_scale))).astype(float)
     if estimate.basis.null_space is None or not columns:
         return contrasts
     scale = np.where(column_scale > 0, column_scale, 1.0)
@@ -151,9 +150,11 @@ class Tester:
         rows, null = self.estimate.rows, _fit_under(self.estimate, contrasts, values)
         if null.on_boundary:
             raise FitError("The hypothesis is fitted at p = 1, where the information is infinite.")
-        scores = null.rows.column(partial(row_scores, null))
+        scores, weights = (
+            null.rows.column(partial(f, null)) for f in (row_scores, working_weights)
+        )
         # Rows that the hypothesis still separates have no weight, which can lower the rank.
-        factor = weighted_cov_factor(rows, np.eye(contrasts.shape[1]), working_weights(null))
+        factor = weighted_cov_factor(rows, np.eye(contrasts.shape[1]), weights)
         score = rows.total(lambda block: block.X.transpose_times(scores[block.span])) @ factor
         return float(score @ score) / self.estimate.dispersion
 
