@@ -188,8 +188,6 @@ def checksum(block: Block) -> Floats:
 
 def as_matrix(X: Any, data_labels: Labels) -> Matrix:
     """The caller's design as a `Matrix`. A single column may come as a vector."""
-    if isinstance(X, Matrix):
-        return X
     if hasattr(X, "tocsr"):
         return Sparse(with_columns(X).tocsr(copy=True))
     # Plain numbers may be too many to convert to float64 all at once.

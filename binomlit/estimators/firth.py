@@ -144,7 +144,9 @@ class PenalisedEstimate(Estimate):
         results = search(starts if start is None else [start, *(starts if self.rivals else [])])
         if not (results and results[0].converged):
             try:
-                _, basis, free = adjusted_start(within.as_offset(criterion.likelihood))
+                _, basis, free = adjusted_start(
+                    criterion.likelihood.with_columns(within.directions, within.origin)
+                )
             except NoMaximumError:
                 return Refit(np.full(len(self.basis.transform), np.nan), -np.inf, None)
             results = search([within.theta(basis.transform @ free), *(r.theta for r in results)])

@@ -7,7 +7,7 @@ import scipy
 
 from binomlit.data.matrix import Floats
 from binomlit.fitting.newton import NEGLIGIBLE_STEP, Objective, OptimiserResult, maximise
-from binomlit.likelihood.binomial import Likelihood, Point
+from binomlit.likelihood.binomial import Point
 
 
 class Restricted:
@@ -53,10 +53,6 @@ class Restricted:
         """
         result = maximise(self, start[self.free], max_iter, tolerance)
         return result._replace(theta=self.theta(result.theta))
-
-    def as_offset(self, likelihood: Likelihood) -> Likelihood:
-        """A likelihood in θ as a model of its own in the free parameters, with an offset."""
-        return likelihood.with_columns(self.directions, self.origin)
 
 
 def least_distance(normals: Floats, bounds: Floats) -> tuple[Floats, Floats]:

@@ -74,11 +74,11 @@ class InterpolatedCurve:
         """One array for each term, with nan where even 1,600 digits do not settle it."""
         flat, values = np.ravel(eta), np.full((6, np.size(eta)), np.nan)
         # The power of two above each |η|, with its sign. A cell includes its lower end.
-        powers = np.frexp(np.where(flat < 0, np.nextafter(flat, 0), flat))[1].clip(0)
+        powers = np.maximum(np.frexp(np.where(flat < 0, np.nextafter(flat, 0), flat))[1], 0)
         ends = np.ldexp(np.where(flat < 0, -1.0, 1.0), powers) * (np.abs(flat) < 2.0**1020)
         for end in np.unique(ends[np.abs(ends) > 0]).tolist():
             low, high = sorted((float(int(end / 2)), end))
-            self._fill(values, flat, np.flatnonzero(ends == end), low, high)
+            self._fill(values, flat, (ends == end).nonzero()[0], low, high)
         return values.reshape(6, *np.shape(eta))
 
     @np.errstate(all="ignore")
@@ -113,8 +113,10 @@ class InterpolatedCurve:
         self, values: Floats, eta: Floats, rows: Indices, low: float, high: float, halvings: int = 0
     ) -> None:
         """Put in the terms of the rows, whose η lie from `low` to `high`."""
+        if not rows.size:
+            return
         middle, radius = (low + high) / 2, (high - low) / 2
-        if halvings > MOST_HALVINGS or not rows.size:
+        if halvings > MOST_HALVINGS:
             with _MPMATH:
                 for row in rows:
                     values[:, row] = [float(value) for value in self._precise(eta[row])]

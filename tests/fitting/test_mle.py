@@ -92,6 +92,15 @@ def test_a_step_that_fits_as_well_is_refused(X, successes):
         bl.Model(X, successes, 10, link=GUESSING).fit()
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_step_across_one_column_of_a_large_design_is_refused(intercept):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(400), rng.normal(size=(400, 4))])[:, not intercept :]
+    successes = np.where(X[:, -1] > 0, 4, 2)
+    with pytest.raises(bl.NoMaximumError, match="floor"):
+        bl.Model(X, successes, 4, link=GUESSING).fit()
+
+
 def test_a_floor_with_a_maximum():
     fit = line([0, 1], [6, 9], 10, link=GUESSING).fit()
     np.testing.assert_allclose(fit.fitted, [0.6, 0.9])
