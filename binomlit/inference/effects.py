@@ -42,9 +42,8 @@ def effect_table(
     tested: bool = False,
     tukey_means: int = 0,
 ) -> pd.DataFrame:
-    """Each ψ with its error and limits, and if `tested` the p-value of ψ = 0.
+    """Each ψ with its error by the delta method, its limits, and if `tested` the p-value of ψ = 0.
 
-    The errors are by the delta method.
     With `prefers_wald` and no method, only the rows that have no standard error are profiled.
     `tukey_means` is the number of means among whose pairs the limits must all hold at once.
     The quantities must all be reported in one way.
@@ -55,8 +54,10 @@ def effect_table(
     gradients = np.reshape([point.score for point in points], (-1, len(estimate.beta)))
     se = np.where(np.isfinite(values), uncertainty.errors(gradients), np.nan)
     df = np.broadcast_to(uncertainty.degrees(gradients), values.shape)
-    tail, critical = _reference(uncertainty, level, tukey_means)
-    unit, targets = se * estimate.wald_scale, critical(df)
+    targets = (
+        _tukey_bound(level, tukey_means, df) if tukey_means > 2 else uncertainty.quantile(level, df)
+    )
+    unit = se * estimate.wald_scale
     table = np.column_stack([values - targets * unit, values + targets * unit, values / unit])
     is_wald = chosen == "wald" or (prefers_wald and not method)
     name = uncertainty.describe("wald" if is_wald else chosen)
@@ -86,30 +87,38 @@ def effect_table(
     estimates, lower, upper = reported(np.clip([values, *table.T[:2]], *ends))
     frame = pd.DataFrame({"estimate": estimates, "se": se, "lower": lower, "upper": upper}, labels)
     frame.attrs["method"] = name
-    return frame.assign(p_value=tail(table[:, 2], df)) if tested else frame
+    return (
+        frame.assign(p_value=_p_values(uncertainty, table[:, 2], tukey_means, df))
+        if tested
+        else frame
+    )
 
 
-def _reference(uncertainty: Uncertainty, level: float, means: int) -> tuple[Callable, Callable]:
-    """The two-sided tail and the critical value of t, or of the largest t among pairs of means.
+def _tukey_bound(level: float, means: int, df: Floats) -> Floats:
+    """The critical value of the largest t among the pairs of that many means.
 
     Implements: tukey (chapter 15).
     """
-    if means <= 2:
-        return uncertainty.p_value, partial(uncertainty.quantile, level)
     from scipy.stats import studentized_range
 
-    def tail(statistic: Floats, df: Floats) -> Floats:
-        # The range's own tail is one less an integral, so far out it is rounding error. There
-        # Bonferroni's upper bound is safe, and for normal errors all but exact.
-        single = uncertainty.p_value(statistic, df)
-        largest = studentized_range.sf(np.sqrt(2) * np.abs(statistic), means, df)
-        return np.clip(np.where(largest < 1e-10, 1, largest), single, single * comb(means, 2))
+    different, places = np.unique(df, return_inverse=True)
+    return studentized_range.isf(2 * tail_of(level), means, different)[places] / np.sqrt(2)
 
-    def critical(df: Floats) -> Floats:
-        different, places = np.unique(df, return_inverse=True)
-        return studentized_range.isf(2 * tail_of(level), means, different)[places] / np.sqrt(2)
 
-    return tail, critical
+def _p_values(uncertainty: Uncertainty, statistic: Floats, means: int, df: Floats) -> Floats:
+    """The two-sided tail of t, or of the largest t among the pairs of more than two means.
+
+    Implements: tukey (chapter 15).
+    """
+    single = uncertainty.p_value(statistic, df)
+    if means <= 2:
+        return single
+    from scipy.stats import studentized_range
+
+    # The range's own tail is one less an integral, so far out it is rounding error. There
+    # Bonferroni's upper bound is safe, and for normal errors all but exact.
+    largest = studentized_range.sf(np.sqrt(2) * np.abs(statistic), means, df)
+    return np.clip(np.where(largest < 1e-10, 1, largest), single, single * comb(means, 2))
 
 
 def marginal_effects(
