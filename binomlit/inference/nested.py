@@ -106,7 +106,9 @@ def _is_among(some: tuple[Grouping, ...], others: tuple[Grouping, ...]) -> bool:
 
 def _records(block: Block) -> Floats:
     """Of the rows that count. Here and below the others are left out, since fits differ in them."""
-    return np.stack([block.successes, block.failures, block.weigh(1.0 * block.used)])[:, block.used]
+    return np.stack([block.successes, block.failures, block.weigh(block.used.astype(float))])[
+        :, block.used
+    ]
 
 
 def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
