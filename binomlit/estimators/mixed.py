@@ -56,6 +56,8 @@ def mixed(
             "their factor a random effect in place of a fixed one."
         )
     is_exact = len({one.factor for one in groupings}) == 1
+    if is_exact and len(transform) > 1:
+        _check_covariance(grouped, groupings[0].factor)
     criterion = Quadrature(grouped) if is_exact else Laplace(grouped)
     # Coefficients given the group are larger than those that ignore it.
     identity = np.equal(*grouped.entries) / math.sqrt(len(transform))
@@ -122,6 +124,11 @@ def _grouped_rows(fixed: MLEstimate, groupings: Sequence[Grouping]) -> tuple[Gro
 
 def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures: Floats) -> None:
     """Refuse what is not supported, and variances that these data cannot measure."""
+    if not (successes.any() and failures.any()):
+        raise NoMaximumError(
+            f"The response has no {'failures' if successes.any() else 'successes'}, so the data "
+            "say nothing of how the groups differ. Leave out the random effects."
+        )
     if len({one.factor for one in groupings}) > 1:
         if any(one.Z.shape[1] > 1 or (one.Z != 1).any() for one in groupings):
             raise ValueError(
@@ -159,6 +166,26 @@ def _check_groupings(groupings: Sequence[Grouping], successes: Floats, failures:
             )
 
 
+def _check_covariance(rows: GroupedRows, factor: str) -> None:
+    """Refuse a design in which two Σ give the same z'Σz between any two trials of a group.
+
+    With A the sum of zz' in a group, their difference E would make the sum of A E A zero, once
+    each trial's product with itself is taken out: its mean fixes its variance.
+    """
+    codes, trials = rows.codes[0], rows.counts.sum(axis=0)
+    sizes = np.bincount(codes, trials * np.vecdot(rows.Z, rows.Z))[codes] + 1e-300
+    own = rows.Z.T[:, None] * rows.Z.T / sizes  # scaled, so that no group drowns the rest
+    A = np.apply_along_axis(lambda values: np.bincount(codes, values), 2, trials * own)
+    sums = (np.inner(A, A) - np.inner(trials * own, own)).swapaxes(1, 2)[rows.entries]
+    if np.linalg.matrix_rank((sums + sums.mT).reshape(len(sums), -1), rtol=1e-11) < len(sums):
+        raise DataError(
+            f"The design does not determine all the variances and correlations of the terms that "
+            f"vary with {factor!r}: some repeat the others, or no group has enough trials at "
+            "different values of them. Fit fewer. For a 0/1 column t that is constant within "
+            f"groups, (1 | {factor}) + (0 + t | {factor}) gives those with t = 1 an extra variance."
+        )
+
+
 def _orthonormalising(grouping: Grouping) -> Floats:
     """The T for which Z T has orthogonal columns of mean square one, whatever the units of Z."""
     # Rows of zeros make the triangle square, however few rows there are.
@@ -188,8 +215,7 @@ def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats
     if not (np.isfinite(inflation).all() and (inflation[width:] < MOST_INFLATION).all()):
         raise FitError(
             "The data do not determine all the variances and correlations of the random effects. "
-            "A slope needs a predictor that varies within groups, and several factors need groups "
-            "of more than a few trials. Fit fewer random terms."
+            "That needs groups of more than a few trials. Fit fewer random terms."
         )
     signs = np.copysign(1, criterion.rows.split(theta)[1].diagonal())[columns]
     signed = np.diag(np.append(np.ones(width), signs))[:, is_free]

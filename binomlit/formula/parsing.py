@@ -161,7 +161,10 @@ def _group_terms(text: str, columns: tuple[str, ...]) -> tuple[str, tuple[GroupT
 def _random_terms(left: str, right: str, columns: tuple[str, ...]) -> list[GroupTerm]:
     """(1 | a/b) stands for (1 | a) + (1 | a:b)."""
     if right.startswith("|"):
-        raise DataError("A group's intercept and slopes may always be correlated. Write '|' once.")
+        raise DataError(
+            "Write '|' once. For an intercept and a slope that are not correlated, give each a "
+            "term of its own: (1 | g) + (0 + x | g)."
+        )
     factors, terms, offsets, _ = _predictors(left, columns, [])
     if offsets or not terms:
         raise DataError("Before '|' come the terms that vary by group, as in (1 + x | g).")

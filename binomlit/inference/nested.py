@@ -62,6 +62,12 @@ def compare(one: Uncertainty, other: Uncertainty, test: str | None) -> pd.DataFr
 
 def _require_alike(small: Uncertainty, large: Uncertainty) -> None:
     """Refuse fits that differ in more than their terms."""
+    if {small.estimate.likelihood_name, large.estimate.likelihood_name} == {"full", "Laplace"}:
+        raise ValueError(
+            "The fits have different likelihoods: with several grouping factors it is Laplace's "
+            "approximation, whose error can be as large as a test statistic. To ask whether a "
+            "factor matters, see whether its limits from random_confint() reach zero."
+        )
     for setting, kinds in {
         "likelihood_name": "likelihoods",
         "method": "methods",

@@ -324,7 +324,13 @@ REFUSED = {
     "intercept only": (SLOPE + " + (1 | h)", {}, ValueError),
     "limit is 4": ("y ~ x + (C(h) | g)", {}, ValueError),
     "combination of the others": ("y ~ x + (x + z | g)", {"z": lambda t: 1 - t.x}, bl.DataError),
-    "do not determine": (SLOPE, {"x": lambda t: t.g % 2}, bl.FitError),
+    "design does not determine": (
+        SLOPE,
+        {"g": np.arange(72) // 2, "x": [0, 1] * 36, "m": 1, "y": lambda t: t.y % 2},
+        bl.DataError,
+    ),
+    "no successes": (ONE, {"y": 0}, NoMaximumError),
+    "no failures": (CROSSED, {"y": lambda t: t.m}, NoMaximumError),
 }
 
 
@@ -333,6 +339,40 @@ def test_what_cannot_be_fitted_is_refused_with_the_reason(words):
     formula, changes, error = REFUSED[words]
     with pytest.raises(error, match=words):
         fit_of(formula, drawn(17).assign(**changes))
+
+
+UNIDENTIFIED = {
+    "(1 + t | g)": lambda d: d.g % 2,
+    "(t | g)": lambda d: 2000 + d.g % 2,
+    "(0 + C(t) | g)": lambda d: d.g % 3,
+    "(1 + x + t | g)": lambda d: d.g % 2,
+    "(1 | g) + (0 + t | g)": lambda d: 2 * (d.g % 2) - 1,
+    "(1 | g) + (0 + C(t) | g)": lambda d: d.h % 2,
+    "(C(t) | g)": lambda d: (d.h % 2) * (1 + d.g % 2),  # levels 1 and 2 never share a group
+}
+
+
+@pytest.mark.parametrize("random", UNIDENTIFIED)
+def test_a_covariance_that_the_design_leaves_open_is_refused(random):
+    with pytest.raises(bl.DataError, match=r"not determine.*\(1 \| g\) \+ \(0 \+ t \| g\)"):
+        fit_of(f"y ~ x + t + {random}", drawn(0, 30).assign(t=UNIDENTIFIED[random]))
+
+
+@pytest.mark.parametrize("random, levels", [("(1 | g) + (0 + t | g)", 2), ("(1 + t | g)", 3)])
+def test_a_variance_may_depend_on_a_column_that_is_constant_within_groups(random, levels):
+    table = drawn(0, 30).assign(t=lambda d: d.g % levels)
+    fit, plain = (fit_of(f"y ~ x + t + {terms}", table) for terms in (random, "(1 | g)"))
+    assert fit.loglik > plain.loglik - 1e-4
+
+
+def test_factors_whose_variances_can_stand_in_for_each_other_are_refused():
+    """In each school one of a and b is the school and the other is g, so a + b acts as both."""
+    table = drawn(0, 40, trials=30, slope_sd=0).assign(school=lambda d: d.g // 2)
+    table["y"] = np.minimum(table.y + 6 * (table.school % 3), table.m)
+    table["a"] = np.where(table.school % 2, table.g, 2 * table.school)
+    table["b"] = np.where(table.school % 2, 2 * table.school, table.g)
+    with pytest.raises(bl.FitError, match="data do not determine"):
+        fit_of("y ~ x + (1 | g) + (1 | school) + (1 | a) + (1 | b)", table)
 
 
 @pytest.mark.parametrize("link", ["log", "cauchit"])

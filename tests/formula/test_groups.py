@@ -71,6 +71,7 @@ def test_new_rows_are_in_known_groups_or_new_ones():
         ("y ~ x:(1 | a)", "a term of its own"),
         ("y ~ x + strata(a) + (1 | b)", "not both"),
         ("y ~ x + (1 + x || a)", "'|' once"),
+        ("y ~ x + (x || a)", r"\(1 \| g\) \+ \(0 \+ x \| g\)"),
         ("y ~ x + (0 | a)", "terms that vary"),
         ("y ~ x + (1 | a + b)", "named by columns"),
         ("y ~ x + (1 | herd)", "herd"),

@@ -131,8 +131,10 @@ def test_groups_that_do_not_differ_give_zero():
 def test_what_cannot_be_compared_or_answered_says_why(fit):
     with pytest.raises(ValueError, match="not nested"):
         fit.compare(bl.glm("cases ~ 1 + (1 | period)", HERDS, "size"))
-    with pytest.raises(ValueError, match="different likelihoods"):
-        fit.compare(bl.glm("cases ~ 1 + (1 | herd) + (1 | period)", HERDS, "size"))
+    crossed = bl.glm("cases ~ 1 + (1 | herd) + (1 | period)", HERDS, "size")
+    for other in fit, bl.glm("cases ~ 1", HERDS, "size"):
+        with pytest.raises(ValueError, match="different likelihoods.*random_confint"):
+            other.compare(crossed)
     for call in fit.robust, fit.bootstrap, fit.goodness_of_fit, fit.plot, fit.plot_diagnostics:
         with pytest.raises(ValueError, match="independent"):
             call()
