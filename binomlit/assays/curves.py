@@ -17,7 +17,7 @@ from binomlit.errors import DataError, FitError
 from binomlit.estimators.floor_ceiling import floor_ceiling_estimate
 from binomlit.estimators.floor_ceiling_model import COMMON_CEILING, Doses
 from binomlit.estimators.methods import allow_overdispersion
-from binomlit.estimators.pearson import pearson_squares, residual_df
+from binomlit.estimators.pearson import pearson_residuals, residual_df
 from binomlit.estimators.quasi import with_dispersion
 from binomlit.fit import Fit
 from binomlit.fitting.estimate import Estimate
@@ -173,7 +173,7 @@ def _allow_heterogeneity(
 ) -> tuple[Estimate, Heterogeneity | None]:
     test, rows = None, estimate.rows
     if doses.trials.max() > 1:
-        squares = rows.column(lambda block: pearson_squares(estimate, block))
+        squares = rows.column(lambda block: pearson_residuals(estimate, block)) ** 2
         hat = estimate.leverages() if doses.description else leverages(estimate)
         counted = is_informative(doses.trials, estimate.link.probability(rows.column(estimate.eta)))
         test = pearson_test(squares[counted], hat[counted])

@@ -12,7 +12,7 @@ from binomlit.data.rows import Block
 from binomlit.errors import one_of
 from binomlit.estimators.beta_binomial_distribution import correlation, count_tails
 from binomlit.estimators.beta_binomial_likelihood import row_value
-from binomlit.estimators.pearson import pearson_squares
+from binomlit.estimators.pearson import pearson_residuals
 from binomlit.fitting.estimate import Estimate
 from binomlit.likelihood.links import curve
 from binomlit.likelihood.mass import log_mass, saturated_log_mass
@@ -41,19 +41,16 @@ def residuals(estimate: Estimate, kind: str, seed: Any = 0) -> Floats:
 
 @np.errstate(all="ignore")
 def _plain_residuals(estimate: Estimate, kind: str, block: Block) -> Floats:
-    p, q = np.exp(estimate.link.log_probabilities(estimate.eta(block)))
-    # This is y/m − p, in a form that keeps its digits where p is near one.
-    response = (block.successes * q - block.failures * p) / block.trials
     if kind in ("response", "working"):
+        p, q = np.exp(estimate.link.log_probabilities(estimate.eta(block)))
         slope = curve(estimate.link, estimate.eta(block)).slope if kind == "working" else 1.0
+        # This is y/m − p, in a form that keeps its digits where p is near one.
+        response = (block.successes * q - block.failures * p) / block.trials
         return response / np.where(slope == 0, np.nan, slope)
-    squares = (
-        estimate.deviances(block)
-        if kind == "deviance"
-        else pearson_squares(estimate, block) / estimate.variance_factor(block.trials)
-    )
-    size = np.sqrt(np.where(block.used, np.maximum(squares, 0.0) / estimate.repeats(block), 0.0))
-    return np.where(response < 0, 0.0 - size, size)
+    signed = pearson_residuals(estimate, block) / np.sqrt(estimate.variance_factor(block.trials))
+    if kind == "deviance":
+        signed = np.copysign(np.sqrt(np.maximum(estimate.deviances(block), 0.0)), signed)
+    return np.where(block.used, signed / np.sqrt(estimate.repeats(block)) + 0.0, 0.0)  # never −0
 
 
 def _quantile_residuals(estimate: Estimate, draws: Floats, block: Block) -> Floats:

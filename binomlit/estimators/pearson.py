@@ -43,17 +43,17 @@ def worded(p_value: float) -> str:
 
 
 @np.errstate(all="ignore")
-def pearson_squares(estimate: Estimate, block: Block) -> Floats:
-    """Each row's weighted (y − m p)² / (m p q): zero for a row that is fitted perfectly."""
+def pearson_residuals(estimate: Estimate, block: Block) -> Floats:
+    """Each row's weighted (y − m p) / √(m p q): zero for a row that is fitted perfectly."""
     log_p, log_q = estimate.link.log_probabilities(estimate.eta(block))
     root_odds = np.exp((log_p - log_q) / 2)
     gap = count_times(block.successes, 1 / root_odds) - count_times(block.failures, root_odds)
-    return np.where(block.used, block.weigh(gap * gap / block.trials), 0.0)
+    return np.where(block.used, gap * np.sqrt(block.weigh(1 / block.trials)), 0.0)
 
 
 def pearson_statistic(estimate: Estimate) -> float:
     """X² against the binomial variance, with the weights of the estimate's rows."""
-    return float(estimate.rows.total(lambda block: pearson_squares(estimate, block).sum()))
+    return float(estimate.rows.total(lambda b: np.square(pearson_residuals(estimate, b)).sum()))
 
 
 def residual_df(estimate: Estimate) -> int:
@@ -99,7 +99,7 @@ def evidence(estimate: Estimate) -> Evidence | None:
         variance = block.trials * np.exp(sum(estimate.link.log_probabilities(estimate.eta(block))))
         informative, repeats = variance >= LEAST_VARIANCE, estimate.repeats(block)
         reweighted = block.weigh(block.used.astype(float)) != repeats
-        squares = pearson_squares(estimate, block)
+        squares = pearson_residuals(estimate, block) ** 2
         return np.array([repeats @ informative, reweighted.sum(), squares[informative].sum()])
 
     informative, reweighted, informative_pearson = estimate.rows.total(sums)

@@ -47,7 +47,7 @@ def predict(
     is_held = estimate.on_boundary & (eta >= link.largest_eta - OVERSHOOT)
     se[is_held | ~np.isfinite(eta)] = np.nan
     half_width, target = uncertainty.quantiles(level, rows) * se, uncertainty.quantile(level)
-    ends, name = eta[:, None] + np.outer(half_width, [-1, 1]), uncertainty.describe("wald")
+    ends, name = (eta + np.outer([-1, 1], half_width)).T, uncertainty.describe("wald")
 
     chosen = np.isnan(se) & bool(estimate.separation) | bool(method or estimate.on_boundary)
     chosen &= uncertainty.interval_method(method) == "profile"
@@ -62,17 +62,22 @@ def predict(
             not chosen.all()
         )
 
-    at, p_ends = curve(link, eta), np.sort(link.probability(link.clip(ends)), axis=1)
-    p_ends[link.is_outside(eta)] = np.nan
+    at = rows.column(lambda block: _through_curve(link, eta[block.span], ends[block.span]))
     columns = {
-        "probability": at.p,
-        "se": np.abs(at.slope) * se,
-        "lower": p_ends[:, 0],
-        "upper": p_ends[:, 1],
+        "probability": at[0],
+        "se": at[1] * se,
+        "lower": at[2],
+        "upper": at[3],
         "eta": eta,
         "eta_se": se,
     }
     return tabulate(uncertainty, columns, counts, half_width / target, level, data_labels, name)
+
+
+def _through_curve(link: Link, eta: Floats, ends: Floats) -> Floats:
+    """Four rows: p, the size of its slope, and its limits, which a falling curve swaps."""
+    at, limits = curve(link, eta), link.probability(link.clip(ends.T[np.argsort(link.limits)]))
+    return np.vstack([at.p, np.abs(at.slope), np.where(link.is_outside(eta), np.nan, limits)])
 
 
 def tabulate(

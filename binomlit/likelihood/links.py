@@ -88,12 +88,10 @@ class Link:
         """log p and log(1 − p) at each η, infinite ones included."""
         eta = np.asarray(eta, dtype=float)
         at_an_end = np.isinf(eta) & (eta <= self.largest_eta)
-        terms = self.terms(np.where(at_an_end, 0.0, eta).ravel())
-        limit = np.where(eta < 0, *self.limits)
-        return (
-            np.where(at_an_end, np.log(limit), terms.log_p.reshape(eta.shape)),
-            np.where(at_an_end, np.log1p(-limit), terms.log_q.reshape(eta.shape)),
-        )
+        logs = np.reshape(self.terms(np.where(at_an_end, 0.0, eta).ravel())[:2], (2, *eta.shape))
+        limit = np.where(eta[at_an_end] < 0, *self.limits)
+        logs[:, at_an_end] = np.log(limit), np.log1p(-limit)
+        return logs[0, ...], logs[1, ...]
 
     @staticmethod
     def from_sympy(expression: Any, name: str | None = None) -> "Link":

@@ -98,12 +98,14 @@ def _half_deviance(
     return half
 
 
+@np.errstate(invalid="ignore")
 def count_times(count: Floats, term: Floats) -> Floats:
     """count × term, where an outcome that was never seen adds nothing: 0 log 0 = 0.
 
     Implements: zero-log-zero (chapter 2).
     """
-    return count * np.where(count > 0, term, 0.0)
+    product = count * term  # choosing row by row takes five times as long, and is seldom needed
+    return count * np.where(count > 0, term, 0.0) if np.isnan(product).any() else product
 
 
 def divergence(count: Floats, expected: Floats, gap: Floats, log_ratio: Floats) -> Floats:

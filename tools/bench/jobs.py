@@ -37,21 +37,26 @@ def _their_influence(fit: Any, table: pd.DataFrame) -> pd.DataFrame:
 _EFFECTS = Job(
     lambda fit, _: fit.marginal_effects(), lambda fit, _: fit.get_margeff(dummy=True).summary()
 )
+_CLUSTERS = Job(
+    lambda fit, _: fit.robust("cluster").summary(), lambda fit, _: fit.summary(), is_clustered=True
+)
 JOBS = {
     "summary": Job(lambda fit, _: fit.summary(), lambda fit, _: fit.summary()),
+    "summary with Wald limits": Job(
+        lambda fit, _: fit.summary(method="wald"), lambda fit, _: fit.summary()
+    ),
     "predictions": Job(
         lambda fit, table: fit.predict(table),
         lambda fit, table: fit.get_prediction(table).summary_frame(),
     ),
     "marginal effects": _EFFECTS,
     "marginal effects with a square": _EFFECTS._replace(formula=f"{LINEAR} + I(x0**2)"),
-    "the same, with Wald limits": _EFFECTS._replace(
+    "the same with Wald limits": _EFFECTS._replace(
         ours=lambda fit, _: fit.marginal_effects(method="wald"), formula=f"{LINEAR} + I(x0**2)"
     ),
-    "cluster errors": Job(
-        lambda fit, _: fit.robust("cluster").summary(),
-        lambda fit, _: fit.summary(),
-        is_clustered=True,
+    "cluster errors": _CLUSTERS,
+    "cluster errors without CR2": _CLUSTERS._replace(
+        ours=lambda fit, _: fit.robust("cluster", small_sample=False).summary()
     ),
     "influence": Job(_our_influence, _their_influence),
 }

@@ -151,7 +151,7 @@ def _cells() -> list[Cell]:
         (SD, 2, _within(100, 2, 2), ""),
         (MEAN, averaged_risk(0.7), _between(30), ""),
         (KNOWN, _first_group, _between(30), ""),
-        (NEW, averaged_risk(0.7), _between(30), ""),
+        (NEW, averaged_risk(0.7), _between(30), "For profile limits of that risk, use `means`."),
         (TEST, None, _within(20, 10, 0), ""),
     ]
     return [
