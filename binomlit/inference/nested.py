@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.coded import Repeated
-from binomlit.data.design_info import DesignInfo
+from binomlit.data.design_info import DesignInfo, counted
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.rows import Block, Rows
@@ -167,8 +167,8 @@ def null_deviance(estimate: Estimate, design_info: DesignInfo) -> float:
     width = int(design_info.intercept(estimate.rows) is not None)
 
     def intercept_only(block: Block) -> Block:
-        X = Repeated(Dense(np.ones((1, width))), np.zeros(np.count_nonzero(block.used), np.intp))
-        return block.take(np.flatnonzero(block.used), block.first)._replace(X=X)
+        X = Repeated(Dense(np.ones((1, width))), np.zeros(block.X.shape[0], np.intp))
+        return counted(block._replace(X=X))
 
     rows = estimate.rows.derive(intercept_only)
     if not width:
