@@ -22,6 +22,9 @@ export OMP_NUM_THREADS := 1
 
 .PHONY: book test lint lab refresh mutants coverage bench site test-browser test-install
 
+# A progress bar would make a chapter's output depend on the speed of the machine.
+book test refresh mutants site: export TQDM_DELAY := inf
+
 book: $(READY)  ## Execute every chapter and build _build/html
 	$(BIN)/python -m tools.site.book
 

@@ -1,11 +1,12 @@
 """A progress bar that appears only once a run has proved to be long."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
 from tqdm import tqdm
 
-QUIET_SECONDS = 1.5
+QUIET_SECONDS = float(os.environ.get("TQDM_DELAY", 1.5))  # tqdm's own name for the setting
 
 
 class Bar(tqdm):

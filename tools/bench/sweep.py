@@ -25,7 +25,7 @@ LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
 METHODS = ("ml", "firth", "mean_bias", "median_bias", "quasi", "williams", "betabinomial")
 GROUPS = ("strata(set)", "(1 | set)", "(1 + x | set)", "(1 | set) + (1 | site)")
 FORMULA = "y ~ f + t + x + z"
-MOST_SECONDS = 20
+MOST_SECONDS = 10
 
 Questions = dict[str, Callable[[Any], object]]
 
@@ -46,8 +46,8 @@ OF_A_FIT: Questions = {
     "means": lambda fit: fit.means("t"),
     "pairwise": lambda fit: fit.pairwise("t" if "f[b]" in fit.coef else "f"),
     "predict": lambda fit: fit.predict(),
-    # The work of a bootstrap is rows times replicates, so a long table gets fewer.
-    "bootstrap": lambda fit: fit.bootstrap(2000 if fit.rows_used <= max(SMALL) else 20).confint(),
+    # The default of 2,000 replicates would be most of the sweep's time.
+    "bootstrap": lambda fit: fit.bootstrap(200 if fit.rows_used <= max(SMALL) else 10).confint(),
     "residuals": lambda fit: fit.residuals("quantile"),
     "cooks_distance": lambda fit: fit.cooks_distance,
     "goodness_of_fit": lambda fit: fit.goodness_of_fit(),
@@ -118,10 +118,12 @@ def _assay(link: str, rows: int) -> Case:
 
 
 def cases(rows: int) -> Iterator[Case]:
-    """Small tables get every link with every method; large ones, each link and each method."""
+    """The smallest table gets every link with every method; others, each link and each method."""
     for interface, link, method in product(("glm", "Model"), LINKS, METHODS):
-        is_crossed = rows in SMALL and interface == "glm"
-        if is_crossed or link == "logit" or method == "ml":
+        is_crossed = rows == SMALL[0] and interface == "glm"
+        is_plain = link == "logit" and method == "ml"
+        is_repeat = interface == "Model" and rows != SMALL[0] and not is_plain
+        if (is_crossed or link == "logit" or method == "ml") and not is_repeat:
             kinds = [
                 "ordinary",
                 "separated",
