@@ -1,12 +1,15 @@
 """Long tables: the same maximum and the same proof, from fewer and cheaper passes (chapter 13).
 
 A fit to a sample of the rows gives a start. Most of the steps from there reuse an old information,
-which spares X'WX. The last pass is exact, and unless it finds the step negligible and rules out
-separation, nothing here is used. So the sample affects the time, and never the answer.
+which spares X'WX. The last pass has the exact score and information, and unless it finds the step
+negligible and rules out separation, nothing here is used. So the sample affects the time, and never
+the answer.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +18,8 @@ from binomlit.data.rows import Block, Rows
 from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import FEW_ITERATIONS, Maximum, certified_factor, maximise
 from binomlit.fitting.start import StartingPoint, find_start
-from binomlit.likelihood.binomial import Likelihood, Point
+from binomlit.likelihood.binomial import InformationKind, Likelihood, Point
+from binomlit.likelihood.links import logit_terms
 
 FEWEST_ROWS = 12_000
 FEWEST_ROWS_A_COLUMN = 300
@@ -34,7 +38,7 @@ def maximum_from_subsample(original: Likelihood) -> Maximum | None:
     if near is None:
         return None
     (likelihood, basis, start), iterations = near
-    result = maximise(FisherScoring(likelihood), start, 3, LAST_STEP)
+    result = maximise(FisherScoring(_for_steps(likelihood)), start, 3, LAST_STEP)
     term_scale = original.column_scale @ np.abs(basis.transform)
     factor, proved = certified_factor(result.point, likelihood.column_scale, term_scale)
     if not (result.converged and proved):
@@ -57,8 +61,9 @@ def subsample_start(likelihood: Likelihood, tolerance: float) -> tuple[StartingP
     if basis.aliased or not rough.converged:
         return None
     whole = likelihood if basis.is_plain else likelihood.with_columns(basis.transform)
-    first_step = ascent_step(rough.point.information, whole.at(rough.theta, "none").score)
-    near = maximise(Secant(whole), rough.theta + first_step, FEW_ITERATIONS, tolerance)
+    quick = _for_steps(whole)
+    first_step = ascent_step(rough.point.information, quick.at(rough.theta, "none").score)
+    near = maximise(Secant(quick), rough.theta + first_step, FEW_ITERATIONS, tolerance)
     if not near.converged:
         return None
     return StartingPoint(whole, basis, near.theta), 1 + near.iterations
@@ -100,6 +105,32 @@ def gathered(rows: Rows) -> Block:
 
     X, successes, failures, offset = map(np.concatenate, zip(*rows.each(of_block)))
     return Block(Dense(X), successes, failures, offset)
+
+
+def _for_steps(likelihood: Likelihood) -> Any:
+    return IntegratedScore(likelihood) if likelihood.link.canonical else likelihood
+
+
+class IntegratedScore:
+    """The logit likelihood's exact derivatives, with ℓ from them by the trapezium rule.
+
+    Near the maximum only the line search reads ℓ, and its logarithms are a quarter of a fit's time.
+    """
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.link = replace(likelihood.link, terms=partial(logit_terms, with_logs=False))
+        self.likelihood = replace(likelihood, link=self.link)
+        self.column_scale = likelihood.column_scale
+        self.best: tuple[Floats, Point] | None = None
+
+    def at(self, theta: Floats, kind: InformationKind) -> Point:
+        point = self.likelihood.at(theta, kind)
+        if self.best is None:  # ℓ's size stands for that of the sums, which the trials bound
+            point.value = -self.likelihood.rows.total(lambda block: block.trials.sum())
+        before, old = self.best or (theta, point)
+        point.value = old.value + (theta - before) @ (old.score + point.score) / 2
+        self.best = (theta, point) if point.value >= old.value else self.best
+        return point
 
 
 class Secant:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -114,7 +114,7 @@ class Likelihood:
         aggregated = rows.derive(Block.aggregated)
         return cls(aggregated, link, aggregated.column_scale())
 
-    @property
+    @cached_property
     def row_count(self) -> int:
         return self.rows.total(lambda block: block.X.shape[0])
 

@@ -163,8 +163,8 @@ class _NamedTerms:
         return LinkTerms(*self.arrays(eta))
 
 
-def logit_terms(eta: Floats) -> LinkTerms:
-    """The logistic curve.
+def logit_terms(eta: Floats, with_logs: bool = True) -> LinkTerms:
+    """The logistic curve. Without its logarithms, which are most of the work, they are zero.
 
     Implements: inverse-logit (chapter 1); logistic-derivative, log-likelihood-in-eta (chapter 2);
     logistic-cdf (chapter 3); stable-logit (chapter 6).
@@ -173,6 +173,8 @@ def logit_terms(eta: Floats) -> LinkTerms:
     against = 1 / odds
     p, q = 1 / (1 + against), 1 / (1 + odds)
     variance = p * q
+    if not with_logs:
+        return LinkTerms(0 * p, 0 * q, q, p, variance, variance)
     # Working in place is a tenth of the time of a large fit.
     shared = np.log1p(np.minimum(odds, against), out=odds)
     log_p = np.minimum(eta, 0, out=against)
