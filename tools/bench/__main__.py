@@ -1,7 +1,7 @@
 """Run the benchmark, and rewrite the figures of the Benchmarks appendix.
 
 An argument that names a section runs and rewrites that section. Any other word runs the workloads
-whose names hold it, and writes nothing.
+whose names hold it, and writes nothing. The sweep comes last, and only prints.
 """
 
 import sys
@@ -23,13 +23,12 @@ OTHERS: dict[str, Callable[[], str]] = {
     "machine": report.machine,
     "start-up": lambda: report.start_up(growth.start_up()),
     "cluster": lambda: report.cluster(cluster.run()),
-    "sweep": lambda: report.slowest(list(sweep.run([]))),
 }
 
 
 def main(words: list[str]) -> None:
-    sections = set(words or TABLES | OTHERS)
-    words = [word for word in words if word not in TABLES | OTHERS]
+    sections = set(words or [*TABLES, *OTHERS, "sweep"])
+    words = [word for word in words if word not in {*TABLES, *OTHERS, "sweep"}]
     for section, (runner, workloads, table) in TABLES.items():
         results = []
         for workload in workloads:
@@ -45,6 +44,8 @@ def main(words: list[str]) -> None:
         figures = OTHERS[section]()
         print(figures, flush=True)
         report.write(section, figures)
+    if "sweep" in sections:
+        print(report.slowest(list(sweep.run([]))))
 
 
 if __name__ == "__main__":

@@ -144,19 +144,20 @@ def cases(rows: int) -> Iterator[Case]:
         )
 
 
+def _stop(*_: Any) -> None:
+    raise TimeoutError
+
+
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     """CPU seconds and the result, which is None if the call was refused or had to be stopped."""
-    signal.signal(signal.SIGPROF, signal.default_int_handler)
+    signal.signal(signal.SIGPROF, _stop)
     signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
     begun, result = time.process_time(), None
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
             result = call()
-    except (ValueError, bl.FitError):
+    except (ValueError, bl.FitError, TimeoutError):
         pass
-    except KeyboardInterrupt:
-        if time.process_time() - begun < 0.9 * MOST_SECONDS:
-            raise
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     return time.process_time() - begun, result
