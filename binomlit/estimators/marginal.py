@@ -19,7 +19,7 @@ from binomlit.data.matrix import Dense, Floats, Indices
 from binomlit.errors import FitError, NoMaximumError
 from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.information import ascent_step
-from binomlit.fitting.newton import OptimiserResult, maximise
+from binomlit.fitting.newton import Objective, OptimiserResult, maximise
 from binomlit.likelihood.binomial import Point, row_observed, row_score
 from binomlit.likelihood.links import Link
 
@@ -33,6 +33,8 @@ MANY_STEPS = 10
 # Beyond this η a row's probability is 0 or 1, and the terms of the cloglog link would overflow.
 LARGEST_ETA = 300.0
 LARGEST_SD = 50
+# The steps that are tried from a saddle, and the least gain that is worth one.
+ESCAPES, NOTICEABLE = 0.2 / 2.0 ** np.arange(20), 2e-5
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,18 @@ class GroupedRows:
 def pieces(count: int, size: int) -> Iterator[slice]:
     """Slices of about that size, which cover so many things."""
     return (slice(first, first + max(size, 1)) for first in range(0, count, max(size, 1)))
+
+
+def off_saddle(objective: Objective, theta: Floats, here: Point) -> Floats | None:
+    """A higher point along a direction in which the objective curves upward, if there is one.
+
+    An sd of zero is always stationary, so Newton's method may stop there when it is no maximum.
+    """
+    curvatures, axes = np.linalg.eigh(here.information)
+    for size in ESCAPES[-curvatures.min(initial=0.0) * ESCAPES**2 / 2 > NOTICEABLE]:
+        if objective.at(trial := theta + size * axes[:, 0]).value > here.value + NOTICEABLE:
+            return trial
+    return None
 
 
 class Marginal(ABC):
@@ -134,7 +148,9 @@ class Marginal(ABC):
             gain = point.score @ ascent_step(point.information, point.score) / 2
             if not self.refine() and converged and gain < last_step**2 / 2:
                 point.value += gain - guarded.credit
-                return OptimiserResult(within.theta(free), point, True, iterations)
+                if (higher := off_saddle(within, free, point)) is None:
+                    return OptimiserResult(within.theta(free), point, True, iterations)
+                free = higher
             tolerance = max(tolerance / 3, 1e-5) if converged else tolerance
         raise FitError(
             "No maximum of the marginal likelihood was reached. Look for extreme values in the "

@@ -14,7 +14,8 @@ from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, FitError, NoMaximumError
 from binomlit.estimators.laplace import Laplace
 from binomlit.estimators.marginal import GroupedRows, Marginal
-from binomlit.estimators.quadrature import Quadrature
+from binomlit.estimators.quadrature import TOLERANCE, Quadrature
+from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.mle import MLEstimate, maximum_likelihood
@@ -27,8 +28,9 @@ MOST_TERMS, MOST_ENTRIES = 4, 200_000_000
 NEGLIGIBLE = 1e-3
 # An entry of L whose variance the other parameters inflate this many times lies on a ridge.
 MOST_INFLATION = 1e4
-# An sd of zero is always stationary, so no search starts with a smaller one than this.
-SMALLEST_START = 0.2
+# Groups of very different sizes can give ℓ one maximum near an sd of zero, and one further out. So
+# a refit tries these sds too, and a fit that gains less than this over zero starts again there.
+FURTHER_SDS, SMALL_GAIN = (0.2, 0.6), 5.0
 # With fewer groups than this, intervals for what varies between groups are too narrow.
 FEW_GROUPS = 30
 
@@ -61,10 +63,11 @@ def mixed(
     criterion = Quadrature(grouped) if is_exact else Laplace(grouped)
     # Coefficients given the group are larger than those that ignore it.
     identity = np.equal(*grouped.entries) / math.sqrt(len(transform))
-    best, factor = _fitted(criterion, np.append(1.15 * fixed.theta, identity))
-    if best.point.value < (at_zero := fixed.criterion.at(fixed.theta).value) - 1e-4:
-        # Groups of very different sizes can give a second maximum, lower than that at zero.
-        best, factor = _fitted(criterion, np.append(fixed.theta, 0 * identity))
+    best = criterion.maximum(np.append(1.15 * fixed.theta, identity))
+    if best.point.value < (at_zero := fixed.criterion.at(fixed.theta).value) + SMALL_GAIN:
+        other = criterion.copy().maximum(np.append(fixed.theta, 0 * identity))
+        best = other if other.point.value > best.point.value + TOLERANCE else best
+    best, factor = _fitted(criterion, best)
     estimate = fixed.recast(
         MixedEstimate,
         description="maximum likelihood by "
@@ -199,13 +202,12 @@ def _orthonormalising(grouping: Grouping) -> Floats:
     return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
 
 
-def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats]:
+def _fitted(criterion: Marginal, best: OptimiserResult) -> tuple[OptimiserResult, Floats]:
     """The maximum, with exact zeros in L where it has reached them, and θ's covariance factor.
 
     ℓ is even in each column of L. So its diagonal can be made positive, and a column of zeros is
     uncorrelated with the other parameters, and drops out of the information.
     """
-    best = criterion.maximum(start)
     theta, information = best.theta, criterion.observed_information(best)
     width, columns = criterion.rows.X.shape[1], criterion.rows.entries[1]
     sizes = np.abs(theta[width:]) * np.sqrt(np.abs(information.diagonal()[width:]))
@@ -220,6 +222,22 @@ def _fitted(criterion: Marginal, start: Floats) -> tuple[OptimiserResult, Floats
     signs = np.copysign(1, criterion.rows.split(theta)[1].diagonal())[columns]
     signed = np.diag(np.append(np.ones(width), signs))[:, is_free]
     return best._replace(theta=signed @ theta[is_free]), signed @ inner
+
+
+def _best_refit(
+    criterion: Marginal, start: Floats, held: Floats, values: Floats
+) -> OptimiserResult:
+    """From that start, and again from further out if Newton's step there enlarges a small sd."""
+    best, rows = criterion.maximum(start, held, values), criterion.rows
+    is_sd = np.append(np.zeros(rows.X.shape[1], bool), np.equal(*rows.entries))
+    is_small = is_sd & ~held.any(axis=0) & (abs(best.theta) < FURTHER_SDS[0])
+    for sd in FURTHER_SDS if is_small.any() else ():
+        further = np.where(is_small, np.copysign(sd, best.theta), best.theta)
+        stepped = Restricted(criterion, held, values).maximise(further, tolerance=np.inf).theta
+        if (stepped[is_small] / further[is_small] > 1).any():
+            other = criterion.maximum(further, held, values)
+            best = other if other.point.value > best.point.value else best
+    return best
 
 
 def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "MixedEstimate":
@@ -242,8 +260,10 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
             sizes=[rows.sizes[j]],
             entries=np.tril_indices(1),
         )
-        fits = (_fitted(kind(alone), np.append(beta, L[j, j])) for kind in (Quadrature, Laplace))
-        (exact, exact_factor), (rough, rough_factor) = fits
+        (exact, exact_factor), (rough, rough_factor) = (
+            _fitted(way, way.maximum(np.append(beta, L[j, j])))
+            for way in (Quadrature(alone), Laplace(alone))
+        )
         shift += transform @ (exact.theta - rough.theta)[:-1]
         # Where the approximation is poor it inflates the standard errors, which would hide that.
         errors *= errors_of(exact_factor) / errors_of(rough_factor)
@@ -264,6 +284,8 @@ class MixedEstimate(Estimate):
 
     Whatever has one entry for each random term is in the order of `random_terms`.
     """
+
+    noise = TOLERANCE
 
     criterion: Marginal
     maximum: float  # of the criterion
@@ -341,17 +363,11 @@ class MixedEstimate(Estimate):
 
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The sds are fitted afresh, and may leave zero or reach it."""
-        transform, criterion = self.basis.transform, self.criterion.copy()
+        transform = self.basis.transform
         constraints = np.pad(contrasts @ transform, ((0, 0), (0, self.variance_parameter_count)))
-        start = self._start(*criterion.rows.split(self.theta if start is None else start))
-        theta, point, _, _ = criterion.maximum(start, constraints, values)
+        start = self.theta if start is None else start
+        theta, point, _, _ = _best_refit(self.criterion.copy(), start, constraints, values)
         return Refit(transform @ theta[: transform.shape[1]], float(point.value), theta)
-
-    def _start(self, beta: Floats, L: Floats) -> Floats:
-        """A θ with the same covariance, but that no column of L is near zero."""
-        L = L * np.copysign(1, L.diagonal())
-        np.fill_diagonal(L, np.maximum(L.diagonal(), SMALLEST_START))
-        return np.append(beta, L[self.criterion.rows.entries])
 
     def sd_distance(self, term: int) -> Callable[[float], float]:
         """The root of the likelihood-ratio statistic, as a function of that random term's sd."""
@@ -364,16 +380,22 @@ class MixedEstimate(Estimate):
         criterion = (
             Quadrature(replace(rows, Z=rows.Z @ rotation)) if own[1:].size else self.criterion
         )
-        theta = self._start(beta, np.linalg.qr(L.T @ rotation).R.T)
+        L = np.linalg.qr(L.T @ rotation).R.T
+        theta = np.append(beta, (L * np.copysign(1, L.diagonal()))[rows.entries])
         column = np.eye(len(theta))[len(beta) + np.flatnonzero(rows.entries[1] == own[0])]
 
+        last_sd, search, start = 0.0, criterion, theta
+
         def distance(sd: float) -> float:
-            nonlocal theta
+            nonlocal last_sd, search, start
+            # A distant sd may have led to another maximum, so only a near one gives the start.
+            if not abs(sd - last_sd) < last_sd / 4:
+                search, start = criterion.copy(), theta
             # With an sd of zero the term's correlations mean nothing, and are held too.
-            held = column[:1] if sd else column
-            values = np.full(len(held), abs(sd) / np.linalg.norm(T[term]))
-            best = criterion.copy().maximum(self._start(*rows.split(theta)), held, values)
-            theta = best.theta if sd else theta
+            held = column[:1] if sd > 0 else column
+            values = np.full(len(held), max(sd, 0.0) / np.linalg.norm(T[term]))
+            best = _best_refit(search, start, held, values)
+            last_sd, start = sd, best.theta
             return math.sqrt(self.statistic(self.maximum - best.point.value))
 
         return distance

@@ -29,21 +29,25 @@ TOLERANCE = 1e-4
 CACHED, FREE = 1 << 16, 1500
 ROWS_PER_BATCH = 1 << 13
 
+# Until glibc has freed one large block, it hands arrays of that size back to the system and clears
+# new pages for the next, which doubles the time of an integral. This block is never touched.
+np.empty(32 * CACHED)
+
 
 @cache
-def gauss_hermite(count: int, dimension: int) -> tuple[Floats, Floats]:
+def gauss_hermite(*counts: int) -> tuple[Floats, Floats]:
     """Nodes t, one to a row, and log weights ω, with Σ ω f(t) ≈ ∫ f(t) dt / (2π)^(dimension/2).
 
-    The far corners of the grid carry no weight and are left out, less far as `count` grows.
+    Each dimension has its own count. The far corners of the grid carry no weight and are left
+    out, less far as the counts grow.
 
     Implements: gauss-hermite (chapter 17).
     """
-    line, weights = special.roots_hermitenorm(count)
-    radius_squared = min(36 + count, 1200)
-    near = np.flatnonzero(line**2 < radius_squared)
-    grid = near[np.indices((len(near),) * dimension).reshape(dimension, -1).T]
-    grid = grid[np.square(line[grid]).sum(axis=1) < radius_squared]
-    return line[grid], (np.log(weights[grid] / weights.sum()) + line[grid] ** 2 / 2).sum(axis=1)
+    lines = zip(*map(special.roots_hermitenorm, counts))
+    nodes, weights = (np.reshape(np.meshgrid(*each), (len(counts), -1)).T for each in lines)
+    near = np.vecdot(nodes, nodes) < min(36 + max(counts), 1200)
+    log_weights = np.log(weights[near] / np.sqrt(2 * np.pi)) + nodes[near] ** 2 / 2
+    return nodes[near], log_weights.sum(axis=1)
 
 
 class Batch(NamedTuple):
@@ -116,15 +120,15 @@ class Integrand:
         modes, point, _, _ = maximise(self, start, 100, tolerance)
         return modes, inverse_factor(point.information)
 
-    def integral(self, some: slice, modes: Floats, R: Floats, count: int) -> tuple[Point, float]:
-        """Some groups' share of ℓ and its derivatives, from `count` nodes each way, and its error.
+    def integral(self, some: slice, modes: Floats, R: Floats, counts: Any) -> tuple[Point, Floats]:
+        """Some groups' share of ℓ and its derivatives, and the error of each direction's nodes.
 
         The score is the posterior mean of Q's. The information is that of Q's, less a variance.
 
         Implements: adaptive-quadrature, fisher-louis (chapter 17).
         """
         batch, A, entry, q = self.batch, self.A[some], self.entry, len(self.identity)
-        (nodes, log_weights), repeats = gauss_hermite(count, q), batch.repeats[some]
+        (nodes, log_weights), repeats = gauss_hermite(*counts), batch.repeats[some]
         u = modes[..., None] + R @ nodes.T
         # With the nodes first, each operation on the rows is one long loop.
         eta = nodes.dot((R.mT @ A).swapaxes(0, 1).reshape(q, -1)).reshape(len(nodes), len(R), -1)
@@ -153,7 +157,7 @@ class Integrand:
         standard = R.mT @ (in_u * posterior)
         first = abs(standard.sum(axis=2, keepdims=True)) / q + abs(standard @ nodes + self.identity)
         second = abs((standard @ in_u.mT - R.mT @ curvature) @ R) / (4 * self.rows.sizes[0])
-        error = repeats @ (first / np.sqrt(count) + second).sum(axis=(1, 2))
+        error = repeats @ (first / np.sqrt(counts)[:, None] + second).sum(axis=2)
 
         # Letting u follow its mode as θ moves changes no integral. But in a group of many trials
         # the mean and the variance would otherwise be huge, and cancel.
@@ -169,7 +173,7 @@ class Integrand:
 
 
 class Quadrature(Marginal):
-    """The true integral, with as many nodes for each batch as it needs.
+    """The true integral, with as many nodes for each batch and direction as it needs.
 
     Implements: marginal-likelihood (chapter 17).
     """
@@ -178,23 +182,22 @@ class Quadrature(Marginal):
         super().__init__(rows)
         self.batches, q = list(batches(rows)), len(rows.sizes)
         self.starts = [np.zeros((len(batch.repeats), q)) for batch in self.batches]
-        self.nodes = [
-            max(count for count in NODES[:5] if count == 5 or count**q * batch.offset.size < FREE)
-            for batch in self.batches
-        ]
+        sizes = (batch.offset.size for batch in self.batches)
+        firsts = [max(n for n in NODES[:5] if n == 5 or n**q * size < FREE) for size in sizes]
+        self.nodes = np.outer(firsts, [1] * q)
 
     @np.errstate(all="ignore")
     def at(self, theta: Floats, /) -> Point:
-        total, self.errors = Point(0.0, 0 * theta, 0.0), np.zeros(len(self.batches))
+        total, self.errors = Point(0.0, 0 * theta, 0.0), np.zeros(self.nodes.shape)
         self.starts = self.starts.copy()
-        for j, (batch, count) in enumerate(zip(self.batches, self.nodes)):
+        for j, (batch, counts) in enumerate(zip(self.batches, self.nodes)):
             integrand = Integrand(self.rows, batch, theta)
             # Any centre gives the integral, and one that is near the mode gives it as quickly.
             self.starts[j], R = modes, _ = integrand.modes(self.starts[j], 0.1)
             _, width, length = batch.columns.shape
-            size = len(gauss_hermite(count, modes.shape[1])[0])
+            size = len(gauss_hermite(*counts)[0])
             for some in pieces(len(modes), CACHED // (max(size, width) * max(length, width))):
-                point, error = integrand.integral(some, modes[some], R[some], count)
+                point, error = integrand.integral(some, modes[some], R[some], counts)
                 total, self.errors[j] = total + point, self.errors[j] + error
         self.error = self.errors.sum()
         return total
@@ -203,17 +206,17 @@ class Quadrature(Marginal):
         if self.error <= TOLERANCE:
             return False
         self.nodes = self.nodes.copy()
-        for j in np.flatnonzero(self.errors > TOLERANCE / len(self.errors)):
-            count = next((count for count in NODES if count > self.nodes[j]), None)
+        for j, way in np.argwhere(self.errors > TOLERANCE / self.errors.size):
+            count = self.nodes[j, way]
+            self.nodes[j, way] = next((more for more in NODES if more > count), count)
             most = min(MOST_NODES, MOST_VALUES / self.batches[j].offset.shape[1])
-            if count is None or len(gauss_hermite(count, len(self.rows.sizes))[0]) > most:
+            if count == NODES[-1] or len(gauss_hermite(*self.nodes[j])[0]) > most:
                 raise FitError(
-                    f"The integral over the random effects has not settled with {self.nodes[j]:,} "
-                    "nodes in each direction, which is the limit. That happens where the effects "
+                    f"The integral over the random effects has not settled with {count:,} "
+                    "nodes in one direction, which is the limit. That happens where the effects "
                     "vary widely and many groups have one outcome only. Fit fewer random terms, or "
                     "use strata() or robust(cluster=...)."
                 )
-            self.nodes[j] = count
         return True
 
     def _posterior(self, theta: Floats) -> tuple[Floats, Floats]:

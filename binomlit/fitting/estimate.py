@@ -45,6 +45,7 @@ class Estimate:
     is_bias_reduced: ClassVar[bool] = False
     profile_name: ClassVar[str] = "profile likelihood"
     separation_advice: ClassVar[str] = 'For finite estimates use method="firth".'
+    noise: ClassVar[float] = 0.0  # in a refit's value, where the criterion is not exact
     variance_parameter_count: ClassVar[int] = 0  # of the parameters in θ, those that leave p alone
 
     description: str = "maximum likelihood"

@@ -21,6 +21,8 @@ from binomlit.likelihood.links import Link, curve
 MOST_HELD = 1 << 16
 # In standard errors: the step of a difference that gives an error to about that accuracy.
 STEP = 1e-3
+# Added to λ, since an sd of exactly zero has no slope to show how an average curves there.
+NUDGE = 1e-9
 
 
 def normal_rule(sd: Floats) -> list[Floats]:
@@ -113,7 +115,8 @@ class OverGroups(Population):
         Implements: averaged-risk (chapter 17).
         """
         count = len(self.loadings)
-        loaded = np.tensordot(beta[-count:], self.loadings, 1)
+        entries = beta[-count:] + NUDGE
+        loaded = np.tensordot(entries, self.loadings, 1)
         sd = np.linalg.norm(loaded, axis=1)
         sd_slopes = np.vecdot(self.loadings, loaded).T / np.where(sd > 0, sd, 1.0)[:, None]
         eta, total = eta if self.offset is None else eta + self.offset, Point(0.0, 0 * beta, 0.0)
@@ -124,12 +127,21 @@ class OverGroups(Population):
             derivative = self.derivative and Dense(self.derivative.dense()[rows])
             part = Population(Dense(X), np.kron(weights, self.trials), None, derivative)
             total += part.sums(link, (eta + np.outer(nodes, sd)).ravel(), beta, with_hessian)
+        if with_hessian:
+            # With several entries the sd is curved in λ. This only steers a search, so every row
+            # may be given the same derivative in its variance, which λ'gradient reveals.
+            rate = entries @ total.score[-count:] / (self.trials @ sd**2 or 1.0)
+            squares = np.einsum("aik,bik,i->ab", self.loadings, self.loadings, self.trials)
+            bend = squares - sd_slopes.T * self.trials @ sd_slopes
+            total.information[-count:, -count:] -= rate * bend
         return total
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AveragedEstimate(Estimate):
     """A mixed estimate that counts λ among its coefficients, since averages depend on both."""
+
+    noise = 1e-5
 
     unit_factors: Floats  # Λ for each unit vector in place of λ
 

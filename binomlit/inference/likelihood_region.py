@@ -15,6 +15,7 @@ import numpy as np
 
 from binomlit.data.matrix import Floats
 from binomlit.errors import FitError
+from binomlit.estimators.marginal import off_saddle
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.information import ascent_step
 from binomlit.fitting.newton import maximise
@@ -130,10 +131,12 @@ class Search:
 
     def _where(self, measure: Callable[[Floats], float], side: int, target: float) -> Floats:
         """The θ on that side of the profile at which the measure reaches its target."""
-        step = side * min(target, 10) * self.se
+        step, noise = side * min(target, 10) * self.se, self.region.estimate.noise
         for stiffness in STIFFNESS:
             self.weight = stiffness / self.se**2
-            end = crossing(lambda value: measure(self._pull_to(value)), self.origin, step, target)
+            end = crossing(
+                lambda value: measure(self._pull_to(value)), self.origin, step, target, noise=noise
+            )
             if math.isinf(end) or abs(measure(self.theta) - target) < MISS:
                 return self.theta
         raise FitError("The profile has a jump.")
@@ -142,6 +145,8 @@ class Search:
         # From far out along a separating direction, ℓ is too flat to show the way back.
         self.value, start = value, self.start if self.region.estimate.is_at_infinity else self.theta
         result = maximise(self, start, 150)
+        while result.converged and (higher := off_saddle(self, *result[:2])) is not None:
+            result = maximise(self, higher, 150)
         if not result.converged:
             raise FitError("The fit under a constraint did not converge.")
         self.theta = result.theta

@@ -115,7 +115,7 @@ class Profile:
             end = self.contours.furthest_point(guess, side, radius * radius / 2)
             if end and (end.value - inside) / step > 0:
                 step, self.start = end.value - inside, estimate.theta + end.change
-        return crossing(self.distance, inside, step, target, at_inside)
+        return crossing(self.distance, inside, step, target, at_inside, estimate.noise)
 
     def _one_sided(self, side: int, target: float) -> float:
         """The finite limit of an infinite estimate, sought from zero, inwards or outwards.
@@ -165,12 +165,14 @@ def crossing(
     step: float,
     target: float,
     at_inside: float = 0.0,
+    noise: float = 0.0,
 ) -> float:
     """The value beyond `inside`, on the side that `step` points to, where `distance` is `target`.
 
     `distance` is the square root of the likelihood-ratio statistic for a value: inf where the value
     is impossible, and raising `FitError` where it cannot be found. `at_inside` is its value at
-    `inside`, and `step` the first guess at the way from there to the limit.
+    `inside`, and `step` the first guess at the way from there to the limit. A miss within the
+    distance's own `noise` is as good as none.
 
     The distance is nearly a straight line, so the secant method meets it in two to four refits.
     A bracket keeps the search safe where it is not.
@@ -201,7 +203,7 @@ def crossing(
         if math.isfinite(miss):
             secant = place - miss * (place - last_place) / (miss - last_miss or math.nan)
             last_place, last_miss = place, miss
-        if abs(miss) < SMALL_MISS and near <= secant <= far:
+        if abs(miss) < SMALL_MISS + noise and near <= secant <= far:
             return inside + secant * step
         if near > FARTHEST:
             return math.copysign(math.inf, step)

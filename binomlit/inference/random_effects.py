@@ -62,10 +62,10 @@ def sd_table(estimate: MixedEstimate, target: float) -> pd.DataFrame:
 def _sd_limits(estimate: MixedEstimate, term: int, target: float) -> tuple[float, float]:
     sd, distance = estimate.random_sd[term], estimate.sd_distance(term)
     unit = 1 / math.sqrt(np.mean(np.hstack([one.Z for one in estimate.groupings])[:, term] ** 2))
-    upper = crossing(distance, sd, max(sd, unit) / 3, target)
+    upper = crossing(distance, sd, max(sd, unit) / 3, target, noise=estimate.noise)
     if distance(0.0) <= target:
         return 0.0, upper
-    return crossing(lambda value: distance(max(value, 0.0)), sd, -sd / 3, target), upper
+    return crossing(distance, sd, -sd / 3, target, noise=estimate.noise), upper
 
 
 def boundary_test(

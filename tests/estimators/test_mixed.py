@@ -76,7 +76,7 @@ def test_the_score_and_information_are_derivatives_of_the_value(seed, link, form
     criterion = estimate.criterion.copy()
     criterion.is_exact = True
     if formula != CROSSED:
-        criterion.nodes = [41] * len(criterion.nodes)
+        criterion.nodes = np.full_like(criterion.nodes, 41)
     here, steps = criterion.at(theta), 1e-4 * np.eye(len(theta))
     pairs = [(criterion.at(theta + step), criterion.at(theta - step)) for step in steps]
     assert_allclose([(a.value - b.value) / 2e-4 for a, b in pairs], here.score, 1e-4, 1e-4)
@@ -202,6 +202,31 @@ def test_a_second_maximum_below_that_at_zero_is_passed_over():
     fit = fit_of("y ~ 1 + (1 | g)", table)
     distance = fit._estimate.sd_distance(0)
     assert fit.random_sd.item() == 0 and distance(0.3) > distance(1.0) > 0
+
+
+@pytest.mark.parametrize(
+    "large, trials, pairs",
+    [([4900, 5100, 4950, 5060], 10_000, 2), ([490, 510, 480, 520], 1000, 2)],
+)
+def test_the_fit_and_its_limits_take_the_highest_of_the_maxima_in_an_sd(large, trials, pairs):
+    """Large groups that nearly agree give one just beside zero, and small ones another far out."""
+    y, m = np.c_[large + [1, 9] * pairs], np.c_[[trials] * 4 + [10] * 2 * pairs]
+    fit = fit_of("y ~ 1 + (1 | g)", {"y": y.ravel(), "m": m.ravel(), "g": range(len(y))})
+    u = np.linspace(-7, 7, 2001)
+
+    def best(intercept):
+        p = special.expit(intercept + np.geomspace(0.005, 2, 150)[:, None, None] * u)
+        masses = stats.binom.pmf(y, m, p) @ stats.norm.pdf(u) * (u[1] - u[0])
+        return np.log(masses).sum(axis=1).max()
+
+    assert fit.loglik == pytest.approx(best(fit.coef.item()), abs=2e-3)
+    assert fit.loglik - best(fit.confint().upper.item()) == pytest.approx(1.9207, abs=2e-3)
+
+
+def test_a_direction_in_which_groups_hardly_vary_gets_few_nodes():
+    table = drawn(20, groups=150, size=4, trials=1, sd=2.5, slope_sd=0)
+    most = fit_of(SLOPE, table)._estimate.criterion.nodes.max(axis=0)
+    assert most[1] < most[0]
 
 
 @pytest.mark.parametrize("formula", [ONE, CROSSED])

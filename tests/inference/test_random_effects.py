@@ -146,3 +146,25 @@ def test_fits_with_other_strata_are_not_compared():
     one = bl.glm("case ~ induced + strata(set)", pairs)
     with pytest.raises(ValueError, match="not nested"):
         one.compare(bl.glm("case ~ induced + spontaneous + strata(other)", pairs))
+
+
+def test_an_sd_of_zero_may_grow_at_the_limits_of_an_average():
+    """The groups agree at the estimate, but a distant mean is best explained by their spread."""
+    table = pd.DataFrame({"y": [16, 20, 22, 26] * 2, "arm": np.repeat([0, 1], 4), "g": range(8)})
+    table.loc[4:, "y"] = [15, 21, 21, 27]
+    fit = bl.glm("y ~ arm + (1 | g)", table, 100)
+    assert fit.random_sd.item() == 0
+
+    def room(theta):
+        p = special.expit((theta[0] + theta[1] * table[["arm"]].to_numpy()) + theta[2] * U)
+        rows = stats.binom.pmf(table[["y"]], 100, p) @ WEIGHTS
+        return np.log(rows).sum() - fit.loglik + CUT
+
+    def end(side):
+        inside = {"type": "ineq", "fun": room}
+        found = optimize.minimize(
+            lambda t: -side * risk(t[0], t[2]), [*fit.coef, 0.2], constraints=inside, tol=1e-12
+        )
+        return -side * found.fun
+
+    np.testing.assert_allclose(fit.means("arm").loc[0, ["lower", "upper"]], [end(-1), end(1)], 1e-5)
