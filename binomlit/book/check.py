@@ -341,7 +341,9 @@ def _first_values(compared: list[Pair], atol: float = 0) -> str:
     """Those of the right side, to three digits."""
     # Rounding twice keeps a tie such as 0.3125 from turning on its last bit.
     values = [
-        mpmath.nstr(mpmath.mpf(mpmath.nstr(mpmath.mpf(b), 7)), 3) if abs(b) > atol else "0"
+        mpmath.nstr(mpmath.mpf(mpmath.nstr(mpmath.mpf(b), 7)), 3).removesuffix(".0")
+        if abs(b) > atol
+        else "0"
         for _, b, _ in compared[:2]
     ]
     return f"({', '.join(values)}{', …' * (len(compared) > 2)})"

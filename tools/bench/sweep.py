@@ -54,8 +54,8 @@ OF_A_FIT: Questions = {
     "plot": lambda fit: fit.plot(),
     "plot_diagnostics": lambda fit: fit.plot_diagnostics(),
 }
-OF_A_GROUPED_FIT: Questions = OF_A_FIT | {
-    "exact": lambda fit: fit.exact("t"),
+OF_A_CONDITIONAL_FIT: Questions = OF_A_FIT | {"exact": lambda fit: fit.exact("t")}
+OF_A_MIXED_FIT: Questions = OF_A_FIT | {
     "random_confint": lambda fit: fit.random_confint(),
     "group_effects": lambda fit: fit.group_effects(),
 }
@@ -132,7 +132,8 @@ def cases(rows: int) -> Iterator[Case]:
             yield from (_regression(interface, link, method, kind, rows) for kind in kinds)
     for groups, kind in product(GROUPS, ("ordinary", "separated")):
         fit = partial(bl.glm, f"{FORMULA} + {groups}", table(rows, kind, spread=1.0))
-        yield Case(f"glm, {groups}, {kind}", rows, fit, OF_A_GROUPED_FIT)
+        questions = OF_A_MIXED_FIT if "|" in groups else OF_A_CONDITIONAL_FIT
+        yield Case(f"glm, {groups}, {kind}", rows, fit, questions)
     frame = table(rows, "ordinary", 8)
     X, counts = frame[["t", "x"]].assign(one=1.0), np.tile(frame.y, (20, 1))
     for link in LINKS:
