@@ -137,14 +137,15 @@ MOST_THREADS = 8
 
 _holder = Lock()
 
+# Until it has once freed a large array, glibc hands each block's temporaries back to the system,
+# and fetching them again takes a third of a pass or more. This one is never touched.
+np.empty(1 << 21)
+
 
 @cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    # Until it has once freed a large array, glibc hands each block's temporaries back to the
-    # system, and fetching them again takes a third of a pass. This one is never touched.
-    np.empty(1 << 21)
     return ThreadpoolController().select(user_api="blas")
 
 

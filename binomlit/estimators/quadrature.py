@@ -29,10 +29,6 @@ TOLERANCE = 1e-4
 CACHED, FREE = 1 << 16, 1500
 ROWS_PER_BATCH = 1 << 13
 
-# Until glibc has freed one large block, it hands arrays of that size back to the system and clears
-# new pages for the next, which doubles the time of an integral. This block is never touched.
-np.empty(32 * CACHED)
-
 
 @cache
 def gauss_hermite(*counts: int) -> tuple[Floats, Floats]:

@@ -62,7 +62,9 @@ def inverse_factor(information: Floats) -> Floats | None:
         return eliminated_factor(information, levels)
     try:
         if len(information) <= SMALL_MATRIX:
-            return np.linalg.inv(np.linalg.cholesky(information, upper=True))
+            # In a browser NumPy cannot raise its error, and fills the result with nan.
+            triangle = np.linalg.cholesky(information, upper=True)
+            return None if triangle.size and np.isnan(triangle[0, 0]) else np.linalg.inv(triangle)
         # SciPy's BLAS threads would spin on through the next pass, so a modest job gets none.
         with blas_held() if len(information) < 1500 else nullcontext():
             triangle = scipy.linalg.cholesky(information, check_finite=False)

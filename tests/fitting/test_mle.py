@@ -8,6 +8,7 @@ import pytest
 
 import binomlit as bl
 from binomlit.fitting.constrained import Restricted
+from binomlit.fitting.information import ascent_step
 from binomlit.fitting.mle import find_maximum
 from binomlit.fitting.multistart import maximise_from
 from binomlit.likelihood.binomial import Likelihood
@@ -230,3 +231,10 @@ def test_a_separated_and_aliased_fit_keeps_what_a_subclass_adds(link):
     maximum = find_maximum(Grouped(**vars(model._likelihood()), groups="pairs"))
     assert maximum.cone and maximum.basis.aliased == (2,)
     assert maximum.likelihood.groups == "pairs"
+
+
+def test_an_indefinite_information_is_noticed_where_numpy_cannot_raise(monkeypatch):
+    """As in WebAssembly, which lacks the floating-point flags that carry NumPy's errors."""
+    monkeypatch.setattr(np.linalg, "cholesky", lambda matrix, upper: matrix * np.nan)
+    step = ascent_step(np.diag([4.0, -2.0]), np.array([2.0, 2.0]))
+    assert step == pytest.approx([0.5, 1.0])
