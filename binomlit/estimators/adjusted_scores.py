@@ -7,7 +7,7 @@ each coefficient.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,7 +80,7 @@ class AdjustedScore:
         )
         factor, is_conditioned = conditioned_factor(expected)
         parts, *extremes = zip(*moments.each(partial(self._share, factor)))
-        adjustment = np.sum(parts, axis=0)
+        adjustment = reduce(np.add, parts)
         if self.transform is not None:
             adjustment += np.vecdot(
                 expected, median_shift(moments, factor, self.transform)[..., None, :]
@@ -95,7 +95,7 @@ class AdjustedScore:
             expected,
             factor,
             is_conditioned,
-            *np.max(extremes, axis=1),
+            *(reduce(np.maximum, by_block) for by_block in extremes),
         )
 
     @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-import scipy
+from scipy.linalg import lapack
 
 from binomlit.data.matrix import Floats, everywhere
 from binomlit.data.rows import blas_held
@@ -17,8 +17,7 @@ from binomlit.data.rows import blas_held
 MOST_INFLATION = 1e6
 # Eliminating fewer levels than this saves no time.
 FEWEST_LEVELS = 200
-# Up to this size NumPy's general inverse is nearly as quick as SciPy's triangular one, and a first
-# fit need not wait for SciPy to load.
+# BLAS leaves a matrix of up to this size to one thread of its own accord.
 SMALL_MATRIX = 32
 
 
@@ -60,17 +59,13 @@ def inverse_factor(information: Floats) -> Floats | None:
         return _stacked_factors(information)
     if len(information) > FEWEST_LEVELS and (levels := diagonal_block(information)):
         return eliminated_factor(information, levels)
-    try:
-        if len(information) <= SMALL_MATRIX:
-            # In a browser NumPy cannot raise its error, and fills the result with nan.
-            triangle = np.linalg.cholesky(information, upper=True)
-            return None if triangle.size and np.isnan(triangle[0, 0]) else np.linalg.inv(triangle)
-        # SciPy's BLAS threads would spin on through the next pass, so a modest job gets none.
-        with blas_held() if len(information) < 1500 else nullcontext():
-            triangle = scipy.linalg.cholesky(information, check_finite=False)
-            return scipy.linalg.lapack.dtrtri(triangle)[0]
-    except np.linalg.LinAlgError:
-        return None
+    if not information.size:
+        return information
+    # SciPy's BLAS threads would spin on through the next pass, so a modest job gets none.
+    with blas_held() if SMALL_MATRIX < len(information) < 1500 else nullcontext():
+        # NumPy's routines take five times as long on a small matrix, and cannot fail in a browser.
+        triangle, failed = lapack.dpotrf(information)
+        return None if failed else lapack.dtrtri(triangle)[0]
 
 
 def conditioned_factor(information: Floats) -> tuple[Floats, Any]:

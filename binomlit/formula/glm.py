@@ -164,6 +164,8 @@ def _counts(
     y, m, shift, w = (one and one.label for one in records)
     counts = frame.counts(y, m, shift, w, {one.label: one(frame) for one in records if one})
     successes, failures, _, weights = counts
+    if m is None and w is None:
+        return counts, None
     counted = (successes + failures != 0) & (weights is None or weights != 0)
     is_all, is_repeated = everywhere(counted), weight_kind == "frequency" and weights is not None
     if not (is_all or counted.any()):

@@ -233,8 +233,6 @@ def test_a_separated_and_aliased_fit_keeps_what_a_subclass_adds(link):
     assert maximum.likelihood.groups == "pairs"
 
 
-def test_an_indefinite_information_is_noticed_where_numpy_cannot_raise(monkeypatch):
-    """As in WebAssembly, which lacks the floating-point flags that carry NumPy's errors."""
-    monkeypatch.setattr(np.linalg, "cholesky", lambda matrix, upper: matrix * np.nan)
+def test_the_step_goes_uphill_where_the_information_is_indefinite():
     step = ascent_step(np.diag([4.0, -2.0]), np.array([2.0, 2.0]))
     assert step == pytest.approx([0.5, 1.0])

@@ -53,8 +53,8 @@ def grouped(results: list[Result]) -> str:
     """Each entrant has its seconds, its distance from the answer or None, and a target or None."""
 
     def cell(seconds: float, error: float | None, target: int | None, ours: float) -> str:
-        ratio = f": {_marked(seconds / ours, target or 0)} times" * (seconds != ours)
-        off = "" if error is None else f", {error:.1g} se off" * (error >= 1e-3)
+        ratio = f": {_marked(seconds / ours, target or 0)} times" * bool(seconds != ours)
+        off = "" if error is None else f", {error:.1g} se off" * bool(error >= 1e-3)
         return _time(seconds) + ratio + off
 
     def row(result: Result) -> list[str]:
