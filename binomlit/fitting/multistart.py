@@ -16,6 +16,7 @@ from binomlit.fitting.constrained import Restricted
 from binomlit.fitting.information import ascent_factor, inverse_factor
 from binomlit.fitting.newton import (
     NEGLIGIBLE_STEP,
+    ROUNDING,
     Confinement,
     Objective,
     OptimiserResult,
@@ -77,7 +78,8 @@ def maximise_from(
                 result, saddles = result._replace(converged=False), saddles + 1
             if not any(same_place(objective, result, other) for other in results):
                 results.append(result)
-        results.sort(key=lambda result: -result.point.value)
+        # A run that was cut short beside a maximum can be the higher by rounding error alone.
+        results.sort(key=lambda r: -r.point.value - ROUNDING * abs(r.point.value) * r.converged)
         if not (restarts and results and results[0].point.value > searched + 1e-6):
             break
         waiting, searched = list(restarts(results[0])), results[0].point.value

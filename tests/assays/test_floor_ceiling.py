@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special
 
@@ -111,6 +111,7 @@ def test_a_ceiling_at_one_is_still_in_doubt():
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.integers(-4, 4), min_size=7, max_size=7))
+@example([-4, -4, -3, 2, 1, -3, -4])  # a slow run is cut short at the maximum
 def test_counting_the_other_outcome_swaps_the_ends(changes):
     dead = SEEDS["dead"] + changes
     one, other = (assay_of(SEEDS | {"dead": y}, **BOTH) for y in (dead, 80 - dead))
