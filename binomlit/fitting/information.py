@@ -100,7 +100,7 @@ def eliminated_factor(information: Floats, levels: slice) -> Floats | None:
     small_factor = inverse_factor(information[np.ix_(rest, rest)] - cross.T @ shares)
     if small_factor is None:
         return None
-    factor = np.zeros_like(information)
+    factor = np.zeros(information.shape)
     factor[places[levels], places[levels]] = diagonal**-0.5
     factor[levels, rest] = -shares @ small_factor
     factor[np.ix_(rest, rest)] = small_factor

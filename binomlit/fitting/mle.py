@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from binomlit.data.matrix import Floats, Indices, Matrix
+from binomlit.data.matrix import Floats, Indices, Matrix, for_products
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import FitError, NoMaximumError
 from binomlit.fitting import log_link
@@ -88,7 +88,7 @@ def _limit_under_separation(likelihood: Likelihood, basis: Basis, cone: Cone) ->
             'aliased to be fitted. Centre the columns, or use method="firth".'
         )
     return maximum._replace(
-        basis=basis._replace(transform=finite @ maximum.basis.transform),
+        basis=basis._replace(transform=for_products(finite) @ maximum.basis.transform),
         rivals=tuple(Rival(finite @ beta, drop) for beta, drop in maximum.rivals),
         cone=cone,
         separated_loglik=loglik,
@@ -175,7 +175,9 @@ def maximum_likelihood(rows: Rows, likelihood: Likelihood) -> "MLEstimate":
         criterion=maximum.likelihood,
         theta=maximum.theta,
         basis=basis,
-        cov_factor=factor if maximum.likelihood is likelihood else basis.transform @ factor,
+        cov_factor=(
+            factor if maximum.likelihood is likelihood else for_products(basis.transform) @ factor
+        ),
         iterations=maximum.iterations,
         likelihood=likelihood,
         rivals=maximum.rivals,

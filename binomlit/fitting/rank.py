@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from binomlit.data.matrix import Floats, Indices, product
+from binomlit.data.matrix import Floats, Indices, for_products, product
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, FitError
 
@@ -60,7 +60,7 @@ def find_basis(
         residuals = _regress_weak_columns(gram)
         if residuals is None:
             return _split(transform, alive, lengths)
-        transform[:, alive] = transform[:, alive] @ residuals
+        transform[:, alive] = for_products(transform[:, alive]) @ residuals
         gram = _gram(rows, transform[:, alive], weights)
     raise FitError("The rank of the design could not be settled. Centre and rescale its columns.")
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy
 
-from binomlit.data.matrix import Dense, Floats, Indices, Mask, Rebased
+from binomlit.data.matrix import Dense, Floats, Indices, Mask, Rebased, for_products
 from binomlit.data.rows import Block, Rows
 from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.newton import maximise
@@ -74,7 +74,8 @@ def proposals(rows: Rows, transform: Floats, rounds: int) -> Iterator[tuple[Floa
     """β and its latest step in a logit fit to sided rows, after every few steps."""
     if rows.count > LONG and len(transform) <= NARROW:
         yield from _from_nearest_rows(rows, transform)
-    likelihood = Likelihood.of(rows, LOGIT).with_columns(transform)
+    likelihood = Likelihood.of(rows, LOGIT)
+    likelihood = likelihood if Basis(transform).is_plain else likelihood.with_columns(transform)
     theta = np.zeros(transform.shape[1])
     for _ in range(rounds):
         before = maximise(likelihood, theta, 7).theta
@@ -192,7 +193,7 @@ def _proved_null_space(rows: Rows, beta: Floats) -> Subspace | None:
 
     # One step of iterative refinement, then whole numbers wherever the error allows them.
     vectors = np.zeros((len(beta), 0)) if basis.null_space is None else basis.null_space.copy()
-    factor = transform @ factor
+    factor = for_products(transform) @ factor
     for j in np.flatnonzero(lengths @ np.abs(vectors)):
         left = rows.total(lambda b, v=vectors[:, j]: b.X.transpose_times(weights(b) * b.X.times(v)))  # type: ignore[misc]
         vectors[:, j] -= factor @ (left @ factor)
