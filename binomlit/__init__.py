@@ -34,7 +34,7 @@ _HOMES = {
     "Parallelism": "assays.effective_doses",
     "Summary": "output.formats",
     "PaperTable": "output.paper_table",
-    "Separation": "fit",
+    "Separation": "fitting.separation.decision",
     "Boundary": "fit",
     "Bootstrap": "batches.bootstrap",
     "ManyFits": "batches.many",
@@ -66,7 +66,7 @@ if TYPE_CHECKING:
     from binomlit.errors import SeparationWarning as SeparationWarning
     from binomlit.fit import Boundary as Boundary
     from binomlit.fit import Fit as Fit
-    from binomlit.fit import Separation as Separation
+    from binomlit.fitting.separation.decision import Separation as Separation
     from binomlit.formula.glm import glm as glm
     from binomlit.inference.proportions import proportion as proportion
     from binomlit.inference.proportions import two_proportions as two_proportions

@@ -13,6 +13,7 @@ from binomlit.data.matrix import Floats, Indices
 from binomlit.data.records import Records
 from binomlit.errors import FitError
 from binomlit.fitting.estimate import Estimate
+from binomlit.fitting.separation.decision import Separation
 from binomlit.likelihood.links import Link
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Fit:
         from binomlit.output.summary import brief
 
         # Not `_uncertainty`: a fit can still be shown after its rows have changed.
-        uncertainty = Uncertainty(self._estimate, self.df_resid, self._sandwich)
+        uncertainty = Uncertainty(self._estimate, self._sandwich)
         return brief(self.coef.to_frame().assign(se=self.se), uncertainty, self._design_info)
 
     @property
@@ -73,7 +74,7 @@ class Fit:
     def _uncertainty(self) -> "Uncertainty":
         from binomlit.inference.uncertainty import Uncertainty
 
-        return Uncertainty(self._checked, self.df_resid, self._sandwich)
+        return Uncertainty(self._checked, self._sandwich)
 
     def _needing(self, need: str, call: str) -> "Uncertainty":
         """`_uncertainty`, for a call that needs "risks" or the rows' "independence"."""
@@ -153,12 +154,9 @@ class Fit:
     def separation(self) -> "Separation | None":
         """None, or how the data are separated: `kind`, `direction` and `rows` (chapter 7)."""
         record = self._estimate.separation
-        if record is None:
-            return None
-        return Separation(
-            record.kind,
-            self._by_coefficient(np.array(record.direction, float), "direction"),
-            np.array(self._design_info.data_labels.in_input(record.rows), np.intp),
+        return record and record._replace(
+            direction=self._by_coefficient(np.array(record.direction, float), "direction"),
+            rows=np.array(self._design_info.data_labels.in_input(record.rows), np.intp),
         )
 
     @property
@@ -197,8 +195,7 @@ class Fit:
     @property
     def penalized_loglik(self) -> float | None:
         """What `method="firth"` maximises: `loglik` plus half of log det 𝓘. Otherwise None."""
-        value = self._checked.penalised_loglik
-        return np.nan if value is not None and np.isnan(self.loglik) else value
+        return self._checked.penalised_loglik
 
     @property
     def aic(self) -> float:
@@ -225,14 +222,13 @@ class Fit:
 
         return null_deviance(self._checked, self._design_info)
 
-    @cached_property
+    @property
     def rows_used(self) -> int:
         """How many rows count: those with trials and weight, and no missing value.
 
         A row counts as many times as its frequency weight.
         """
-        estimate = self._estimate
-        return int(estimate.rows.total(lambda block: estimate.repeats(block).sum()))
+        return self._estimate.observation_count
 
     @property
     def rows_dropped(self) -> int:
@@ -242,7 +238,7 @@ class Fit:
     @property
     def df_resid(self) -> int:
         """The rows that count, less the parameters."""
-        return self.rows_used - self._estimate.parameter_count
+        return self._estimate.df_resid
 
     @property
     def dispersion(self) -> float:
@@ -329,7 +325,7 @@ class Fit:
         | smoke     | 0.70 | 0.32 | 0.079 |   1.3 |   0.0274 |
         """
         from binomlit.inference.intervals import coefficient_table
-        from binomlit.output.summary import Measures, summarise
+        from binomlit.output.summary import summarise
 
         uncertainty = self._uncertainty
         table = coefficient_table(uncertainty, self._design_info.index(), level, method)
@@ -338,7 +334,7 @@ class Fit:
             null_deviance = self.null_deviance
         # With grouped rows the deviance has no distribution to be read against.
         deviance = np.nan if self._estimate.groupings else self.deviance
-        measures = Measures(deviance, null_deviance, self.loglik, self.aic)
+        measures = deviance, null_deviance, self.loglik, self.aic
         return summarise(table, level, measures, uncertainty, self._design_info)
 
     def confint(self, level: float = 0.95, method: str | None = None) -> "pd.DataFrame":
@@ -911,25 +907,6 @@ class Fit:
             seed,
             ax,
         )
-
-
-class Separation(NamedTuple):
-    """How the data are separated (chapter 7).
-
-    Attributes
-    ----------
-    kind : str
-        "complete" if every row can be fitted perfectly, and "quasi-complete" otherwise.
-    direction : Series
-        By coefficient: +1 or −1 where maximum likelihood diverges that way, 0 where it has a
-        finite limit, and nan where it can diverge either way.
-    rows : array
-        The 0-based positions in the input of the rows whose p tends to 0 or 1.
-    """
-
-    kind: str
-    direction: "pd.Series"
-    rows: Indices
 
 
 class Boundary(NamedTuple):

@@ -17,7 +17,7 @@ from binomlit.errors import DataError, FitError
 from binomlit.estimators.floor_ceiling import floor_ceiling_estimate
 from binomlit.estimators.floor_ceiling_model import COMMON_CEILING, Doses
 from binomlit.estimators.methods import allow_overdispersion
-from binomlit.estimators.pearson import pearson_residuals, residual_df
+from binomlit.estimators.pearson import pearson_residuals
 from binomlit.estimators.quasi import with_dispersion
 from binomlit.fit import Fit
 from binomlit.fitting.estimate import Estimate
@@ -69,7 +69,7 @@ class Curves:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        return Uncertainty(self.estimate, residual_df(self.estimate))
+        return Uncertainty(self.estimate)
 
     @cached_property
     def fit(self) -> Fit:

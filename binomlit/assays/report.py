@@ -119,7 +119,7 @@ def _heterogeneity(curves: Curves) -> str:
     )
     return (
         f"Heterogeneity: Pearson X² {test.statistic:,.2f} on {test.df:,} df, {worded(test.p_value)}"
-        f"{', without the batches near 0% or 100%' * (test.df < curves.uncertainty.df_resid)}. "
+        f"{', without the batches near 0% or 100%' * (test.df < curves.estimate.df_resid)}. "
         f"The factor, {number(test.factor, 3)}, was {fate}."
     )
 

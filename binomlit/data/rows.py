@@ -43,6 +43,11 @@ class Block(NamedTuple):
         """Rows with no trials or no weight count for nothing."""
         return self.weigh(self.trials) > 0
 
+    @property
+    def offsets(self) -> Floats:
+        """The offset, with zeros in place of None."""
+        return np.zeros(self.X.shape[0]) if self.offset is None else self.offset
+
     def weigh(self, values: Floats) -> Floats:
         return values if self.weights is None else self.weights * values
 

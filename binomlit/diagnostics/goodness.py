@@ -12,7 +12,7 @@ from scipy import special
 from binomlit.data.matrix import Floats, Indices
 from binomlit.data.rows import Block
 from binomlit.diagnostics.residuals import residuals
-from binomlit.estimators.pearson import Evidence, evidence, residual_df
+from binomlit.estimators.pearson import Evidence, evidence
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.contrasts import representatives
 from binomlit.inference.least_squares import (
@@ -65,7 +65,7 @@ def goodness_of_fit(uncertainty: Uncertainty) -> pd.DataFrame:
     )
     equals = representatives(estimate.rows)
     merged = _pooled(estimate, equals)
-    if not no_chi_squared and (is_weighted or residual_df(merged) < uncertainty.df_resid):
+    if not no_chi_squared and (is_weighted or merged.df_resid < estimate.df_resid):
         tests |= {f"pooled {name}": test for name, test in _whole_tests(merged, "").items()}
     if objection := _first(
         {"p depends on more than η": not depends_on_eta_alone(estimate), **unsuited}
@@ -98,7 +98,7 @@ def spread_to_report(estimate: Estimate) -> Evidence | None:
 @np.errstate(over="ignore")
 def _whole_tests(estimate: Estimate, objection: str) -> dict[str, Test]:
     """The deviance and Pearson's statistic, against a model that fits every row."""
-    rows, df = estimate.rows, residual_df(estimate)
+    rows, df = estimate.rows, estimate.df_resid
     repeats = rows.column(estimate.repeats)
     totals = {
         kind: float(residuals(estimate, kind) ** 2 @ repeats) for kind in ("deviance", "pearson")

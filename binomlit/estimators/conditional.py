@@ -19,6 +19,7 @@ from binomlit.fitting.mle import limits
 from binomlit.fitting.newton import FEW_ITERATIONS, LAST_STEP, Maximum, certified_factor, maximise
 from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.decision import LOGIT, Separation, find_cone
+from binomlit.fitting.subsample import gathered
 from binomlit.likelihood.binomial import Likelihood
 
 CONSTANT = (
@@ -89,12 +90,7 @@ def as_counts(rows: Rows, weight_kind: str | None) -> Block:
             "repeats a row within any stratum: to repeat the whole stratum, copy its rows under "
             "a new label."
         )
-    return Block(
-        Dense(np.concatenate(list(rows.each(lambda block: block.X.dense())))),
-        rows.column(lambda block: block.weigh(block.successes)),
-        rows.column(lambda block: block.weigh(block.failures)),
-        rows.column(lambda block: block.eta(np.zeros(block.X.shape[1]))),
-    )
+    return gathered(rows)
 
 
 @np.errstate(all="ignore")

@@ -99,7 +99,7 @@ def _grouped_rows(fixed: MLEstimate, groupings: Sequence[Grouping]) -> tuple[Gro
     def of_block(block: Block) -> Floats:
         ones = np.ones(len(block.failures))
         counts = block.weigh(np.array([block.successes, block.failures, ones]))
-        return np.vstack([counts, block.eta(0 * fixed.beta), block.X.times(transform.T)])
+        return np.vstack([counts, block.offsets, block.X.times(transform.T)])
 
     table = rows.column(of_block)
     used = np.flatnonzero(table[0] + table[1])

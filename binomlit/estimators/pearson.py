@@ -56,12 +56,6 @@ def pearson_statistic(estimate: Estimate) -> float:
     return float(estimate.rows.total(lambda b: np.square(pearson_residuals(estimate, b)).sum()))
 
 
-def residual_df(estimate: Estimate) -> int:
-    """The observations less the parameters."""
-    observations = estimate.rows.total(lambda block: estimate.repeats(block).sum())
-    return round(observations) - estimate.parameter_count
-
-
 @np.errstate(all="ignore")
 def can_vary(estimate: Estimate, block: Block) -> Mask:
     """The rows that count, and are not fitted at p = 0 or 1, where no count has any variance."""
@@ -103,12 +97,11 @@ def evidence(estimate: Estimate) -> Evidence | None:
         return np.array([repeats @ informative, reweighted.sum(), squares[informative].sum()])
 
     informative, reweighted, informative_pearson = estimate.rows.total(sums)
-    df = residual_df(estimate)
-    if df < 1 or reweighted or 3 * informative < df + estimate.parameter_count:
+    df, count = estimate.df_resid, estimate.observation_count
+    if df < 1 or reweighted or 3 * informative < count:
         return None
     pearson = pearson_statistic(estimate)
     p_value = float(scipy.special.chdtrc(df, pearson))
     # One surprise in a sparse row can make X² large by itself, so the others must agree.
-    share = informative / (df + estimate.parameter_count)
-    agreed = scipy.special.chdtrc(df * share, informative_pearson) < 0.05
+    agreed = scipy.special.chdtrc(df * informative / count, informative_pearson) < 0.05
     return Evidence(pearson, df, pearson / df, p_value, bool(p_value < 0.05 and agreed))

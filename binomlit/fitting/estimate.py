@@ -73,6 +73,14 @@ class Estimate:
     def parameter_count(self) -> int:
         return len(self.theta)
 
+    @cached_property
+    def observation_count(self) -> int:
+        return round(self.rows.total(lambda block: self.repeats(block).sum()))
+
+    @property
+    def df_resid(self) -> int:
+        return self.observation_count - self.parameter_count
+
     @property
     def has_extra_parameters(self) -> bool:
         """Whether θ holds more than the coefficients: a correlation, say, or a natural rate."""

@@ -97,11 +97,10 @@ def subsample(
 
 
 def gathered(rows: Rows) -> Block:
-    """Aggregated rows as one dense block, in this process."""
+    """The rows as one dense block in this process, with any weights put into the counts."""
 
-    def of_block(block: Block) -> tuple[Floats, Floats, Floats, Floats]:
-        offset = np.zeros(block.X.shape[0]) if block.offset is None else block.offset
-        return block.X.dense(), block.successes, block.failures, offset
+    def of_block(b: Block) -> tuple[Floats, Floats, Floats, Floats]:
+        return b.X.dense(), b.weigh(b.successes), b.weigh(b.failures), b.offsets
 
     X, successes, failures, offset = map(np.concatenate, zip(*rows.each(of_block)))
     return Block(Dense(X), successes, failures, offset)

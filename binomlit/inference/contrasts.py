@@ -77,10 +77,6 @@ def as_contrasts(rows: Rows, chosen: Mask) -> Floats:
     return rows.column(lambda block: block.X.take(np.flatnonzero(chosen[block.span])).dense().T).T
 
 
-def offsets(block: Block) -> Floats:
-    return block.eta(np.zeros(block.X.shape[1]))
-
-
 def representatives(rows: Rows) -> Indices:
     """For each row, the position of the one that stands for all with its covariates and offset.
 

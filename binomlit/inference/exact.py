@@ -19,7 +19,7 @@ from binomlit.data.rows import Block
 from binomlit.errors import DataError, FitError
 from binomlit.estimators.conditional import ConditionalEstimate, as_counts
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.contrasts import kept_columns, offsets
+from binomlit.inference.contrasts import kept_columns
 from binomlit.inference.uncertainty import tail_of
 
 # The most partial sums that are formed for one row, and for all: about 300 MB and two seconds.
@@ -130,7 +130,7 @@ def distribution(
     order = np.argsort([len(np.unique(values)) for values in X.T], kind="stable")
     labels = np.zeros(len(X)) if strata is None else strata
     distinct, places = np.unique(
-        np.column_stack([labels, X[:, order], offsets(block)]),
+        np.column_stack([labels, X[:, order], block.offsets]),
         axis=0,
         return_inverse=True,
     )

@@ -14,7 +14,6 @@ from binomlit.data.design_info import DesignInfo, NewRows
 from binomlit.data.matrix import Dense, Floats, Indices
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, one_of
-from binomlit.inference.contrasts import offsets
 from binomlit.inference.effects import effect_table
 from binomlit.inference.group_risks import population
 from binomlit.inference.risks import LOG_ODDS, RISK, SCALES, Average, Quantity
@@ -119,7 +118,7 @@ class Setting:
         self.groups = [(key if len(self.by) != 1 else (key,), rows) for key, rows in groups.items()]
 
     def _weights(self, block: Block) -> Floats:
-        return np.stack([block.weigh(block.trials), self.estimate.repeats(block), offsets(block)])
+        return np.stack([block.weigh(block.trials), self.estimate.repeats(block), block.offsets])
 
     def _key(self, name: str, used: Indices) -> Any:
         """A predictor, or for observed means any column of the table, in the rows that count."""

@@ -21,7 +21,6 @@ from binomlit.inference.contrasts import (
     complement,
     design_transform,
     kept_columns,
-    offsets,
 )
 from binomlit.inference.least_squares import depends_on_eta_alone
 from binomlit.inference.random_effects import boundary_test
@@ -133,7 +132,7 @@ def hypothesis(small: Estimate, large: Estimate) -> tuple[Floats, Floats]:
     pieces = np.array_split(identity, 1 + len(identity) // COLUMNS_AT_ONCE)
     images = np.concatenate([express(_times(inner, some)) for some in pieces]) * scale
     on_theta = complement((images / np.abs(images).max(axis=1, keepdims=True)).T) * scale
-    offset = np.subtract(*(fit.rows.column(lambda b: offsets(b)[b.used]) for fit in (small, large)))
+    offset = np.subtract(*(fit.rows.column(lambda b: b.offsets[b.used]) for fit in (small, large)))
     contrasts = np.zeros((len(on_theta), len(transform)))
     contrasts[:, kept] = np.linalg.solve(transform[kept].T, on_theta.T).T
     return as_reported(large.basis, contrasts), on_theta @ express(offset[None])[0]

@@ -16,7 +16,7 @@ from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, warn
 from binomlit.estimators.beta_binomial_distribution import correlation, count_quantile
 from binomlit.fitting.estimate import Estimate
-from binomlit.inference.contrasts import as_contrasts, offsets, representatives
+from binomlit.inference.contrasts import as_contrasts, representatives
 from binomlit.inference.profile import profile_table
 from binomlit.inference.uncertainty import Uncertainty, tail_of
 from binomlit.likelihood.links import OVERSHOOT, Link, curve
@@ -37,7 +37,7 @@ def predict(
     """Limits for η, passed through the curve. By default they are Wald's, unless those fail."""
     estimate, link = uncertainty.estimate, uncertainty.estimate.link
     rows, counts, data_labels, _ = requested_rows(estimate.rows, design_info, new, trials, offset)
-    offset = rows.column(offsets)
+    offset = rows.column(lambda block: block.offsets)
     if new is None:
         eta = rows.column(estimate.eta)
     else:

@@ -33,7 +33,7 @@ def sandwich(
     estimate = uncertainty.estimate
     if small_sample and cluster is None:  # in a cluster, repeats and a weight are the same
         estimate.require_weight_kind("robust()")
-    _require_residuals(estimate, uncertainty.df_resid)
+    _require_residuals(estimate)
     bread = estimate.cov_factor / np.sqrt(estimate.dispersion)
     if cluster is None:
         count, (filling, batches) = None, _by_row(estimate, bread, small_sample)
@@ -57,7 +57,7 @@ def sandwich(
     return result
 
 
-def _require_residuals(estimate: Estimate, df_resid: int) -> None:
+def _require_residuals(estimate: Estimate) -> None:
     if estimate.has_extra_parameters:
         raise ValueError(
             "robust() replaces a model for the variance, and is for fits with no parameter "
@@ -69,7 +69,7 @@ def _require_residuals(estimate: Estimate, df_resid: int) -> None:
             "alone, and sandwich errors would be far too small. Use the fit's own intervals, "
             "or with sampling weights method='ml'."
         )
-    if df_resid <= 0:
+    if estimate.df_resid <= 0:
         raise DataError(
             "The model has as many coefficients as rows, so there are no residuals from which to "
             "make robust errors."

@@ -65,7 +65,6 @@ class Uncertainty:
     """An estimate, with the covariance that the user chose for it."""
 
     estimate: Estimate
-    df_resid: int
     sandwich: Sandwich | None = None
 
     @property

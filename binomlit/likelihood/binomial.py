@@ -134,13 +134,11 @@ class Likelihood:
 
         Implements: block-sums (chapter 13).
         """
-        link = self.link
-        return self.rows.total(lambda block: block_sums(block, link, beta, kind, repair))
+        return self.rows.total(lambda block: block_sums(block, self.link, beta, kind, repair))
 
     def relative_loglik(self, beta: Floats) -> float:
         """ℓ up to another constant, in a form whose differences keep their digits at huge m."""
-        link = self.link
-        return -0.5 * self.rows.total(lambda b: deviances(b, link, b.eta(beta)).sum())
+        return -0.5 * self.rows.total(lambda b: deviances(b, self.link, b.eta(beta)).sum())
 
 
 def substitute(rows: Rows, transform: Floats, origin: Floats | None = None) -> Rows:

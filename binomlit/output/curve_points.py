@@ -48,9 +48,8 @@ class Observed:
         self.estimate, rows = uncertainty.estimate, uncertainty.estimate.rows
 
         def of_block(block: Block) -> Floats:
-            offset = np.zeros(block.X.shape[0]) if block.offset is None else block.offset
             counts = block.weigh(block.successes), block.weigh(block.trials)
-            return np.stack([*counts, self.estimate.eta(block), offset, block.trials])
+            return np.stack([*counts, self.estimate.eta(block), block.offsets, block.trials])
 
         table = pd.DataFrame(rows.column(of_block).T, columns=["y", "trials", "eta", "offset", "m"])
         self.rows = table[table.trials > 0]

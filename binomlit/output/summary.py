@@ -1,7 +1,6 @@
 """What a summary says: the model, its measures of fit, and notes on anything unusual."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,28 +15,22 @@ from binomlit.inference.uncertainty import Uncertainty
 from binomlit.output.formats import Summary, number, that_apply
 
 
-class Measures(NamedTuple):
-    """How well a model fits. A measure that it does not have is nan."""
-
-    deviance: float
-    null_deviance: float
-    loglik: float
-    aic: float
-
-
 def summarise(
     table: pd.DataFrame,
     level: float,
-    measures: Measures,
+    measures: Sequence[float],
     uncertainty: Uncertainty,
     design_info: DesignInfo,
 ) -> Summary:
-    """A table of coefficients with their limits, and all that should be read with it."""
+    """A table of coefficients with their limits, and all that should be read with it.
+
+    The measures are the deviance, the null deviance, ℓ and AIC: nan for any that the model lacks.
+    """
     short = brief(table, uncertainty, design_info)
     notes = [f"{100 * level:g}% limits and p-values: {table.attrs['method']}.", *short.notes]
     if uncertainty.sandwich is None and (spread := spread_to_report(uncertainty.estimate)):
         notes.append(str(spread))
-    facts = (*short.facts, _measures(measures, uncertainty.df_resid))
+    facts = (*short.facts, _measures(measures, uncertainty.estimate.df_resid))
     return Summary(short.title, facts, table, tuple(notes))
 
 
@@ -63,7 +56,7 @@ def brief(table: pd.DataFrame, uncertainty: Uncertainty, design_info: DesignInfo
     )
 
 
-def _measures(measures: Measures, df_resid: int) -> str:
+def _measures(measures: Sequence[float], df_resid: int) -> str:
     deviance, null, loglik, aic = (f"{value:,.2f}".replace("-", "−") for value in measures)
     beside = "" if null == "nan" else f"; null deviance {null}"
     sentences = that_apply(

@@ -8,7 +8,7 @@ leaves either in doubt, the question is decided in whole numbers.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -32,11 +32,22 @@ LOGIT = Link.named("logit")
 
 
 class Separation(NamedTuple):
-    """How the data are separated."""
+    """How the data are separated (chapter 7).
 
-    kind: str  # "complete" if every row is separated, and otherwise "quasi-complete"
-    direction: Floats  # per coefficient: 0 for a finite limit, ±1 for ±∞, nan if undetermined
-    rows: Indices  # the positions of the separated rows
+    Attributes
+    ----------
+    kind : str
+        "complete" if every row can be fitted perfectly, and "quasi-complete" otherwise.
+    direction : Series
+        By coefficient: +1 or −1 where maximum likelihood diverges that way, 0 where it has a
+        finite limit, and nan where it can diverge either way.
+    rows : array
+        The 0-based positions in the input of the rows whose p tends to 0 or 1.
+    """
+
+    kind: str
+    direction: Any  # an array, until `Fit` names its entries
+    rows: Indices
 
 
 def find_cone(rows: Rows, link: Link, basis: Basis) -> Cone | None:
