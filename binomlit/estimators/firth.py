@@ -48,6 +48,8 @@ MOST_ENTRIES = 1 << 21
 LOOSE = 0.5
 # In standard errors: how far a row is pushed outward, and a move too small to lead anywhere new.
 PUSHES, TOO_CLOSE = (2.0, 5.0, 20.0), 0.5
+# How many random starts are tried under a hypothesis, if it has shown more than one maximum.
+MOST_DRAWS = 24
 # A start this far below the best maximum is not tried.
 HOPELESS = 6.0
 # With more than this the search is costly. It then gives up a run as soon as any other search does,
@@ -132,16 +134,22 @@ class PenalisedEstimate(Estimate):
     def refit(self, contrasts: Floats, values: Floats, start: Floats | None = None) -> Refit:
         """The penalty keeps every column, as in the full model, so that the values compare.
 
+        From a `start`, only the rows that have moved since are tried. With none the search is at
+        its widest: far out in separated data, each set of rows near the plane has its own maximum.
+
         Implements: bias-profile (chapter 8).
         """
         constraints = contrasts @ self.basis.transform
         directions = Restricted(self.criterion, constraints, values).directions
-        searched = self.theta if len(self.theta) > MANY_COEFFICIENTS else None
+        searched = self.theta if start is None and len(self.theta) > MANY_COEFFICIENTS else start
         criterion = replace(self.criterion, directions=directions, searched=searched)
         within = Restricted(criterion, constraints, values)
         search = partial(criterion.local_maxima, within=within)
         starts = [_nearest(maximum, constraints, values) for maximum in self.maxima]
         results = search(starts if start is None else [start, *(starts if self.rivals else [])])
+        if start is None and self.separation and len(results) > 1:
+            criterion = replace(criterion, searched=results[0].theta)
+            results = criterion.local_maxima(self._random_starts(), within=within, known=results)
         if not (results and results[0].converged):
             try:
                 _, basis, free = adjusted_start(
@@ -154,6 +162,13 @@ class PenalisedEstimate(Estimate):
             raise FitError("The penalised fit under the hypothesis did not converge.")
         theta, point, *_ = results[0]
         return Refit(self.basis.transform @ theta, point.value, theta)
+
+    def _random_starts(self) -> Floats:
+        """The estimate, made steeper and moved by a few standard errors. Large fits get fewer."""
+        rng, factor = np.random.default_rng(0), self.maxima[0].point.cov_factor
+        count = int(min(MOST_DRAWS, 1e7 / (self.rows.count * factor.size)))
+        moves = rng.normal(size=(count, len(factor))) @ factor.T * rng.uniform(0, 4, (count, 1))
+        return np.outer(np.linspace(1, 6, count), self.theta) + moves
 
 
 def _nearest(maximum: Any, constraints: Floats, values: Floats) -> Floats:

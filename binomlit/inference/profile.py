@@ -16,13 +16,13 @@ from binomlit.data.progress import progress_bar
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.inference.contrasts import in_working_form, is_estimable, values_of
-from binomlit.inference.profile_shortcuts import Region, quick_profiles, unsettled
+from binomlit.inference.profile_shortcuts import TOLERANCE, Region, quick_profiles, unsettled
 
 # The secant step that follows a miss this small, in standard errors, leaves none worth a refit.
 SMALL_MISS = 1e-7
 # A profile that has not reached its target this many first steps away is taken never to.
 FARTHEST = 1e12
-MOST_REFITS, MOST_FAILURES = 200, 10
+MOST_REFITS, MOST_FAILURES, MOST_MAXIMA = 200, 10, 10
 # A difference of log-likelihoods this many times its size has fewer than eight good digits.
 CANCELLATION = 1e8
 
@@ -115,7 +115,14 @@ class Profile:
             end = self.contours.furthest_point(guess, side, radius * radius / 2)
             if end and (end.value - inside) / step > 0:
                 step, self.start = end.value - inside, estimate.theta + end.change
-        return crossing(self.distance, inside, step, target, at_inside, estimate.noise)
+        for _ in range(MOST_MAXIMA):
+            limit = crossing(self.distance, inside, step, target, at_inside, estimate.noise)
+            # Firth's refits follow one maximum. A search afresh may find that another goes further.
+            is_final = not estimate.is_bias_reduced or limit in (inside, side * math.inf)
+            if is_final or (at_inside := abs(self.signed_root(limit))) > target - TOLERANCE:
+                break
+            inside, step = limit, step * (1 - at_inside / target)
+        return limit
 
     def _one_sided(self, side: int, target: float) -> float:
         """The finite limit of an infinite estimate, sought from zero, inwards or outwards.

@@ -230,6 +230,25 @@ def test_a_profile_follows_a_run_that_passes_close_to_a_lower_maximum():
     assert 2 * (fit.penalized_loglik - best) == pytest.approx(3.841458820694124, rel=1e-5)
 
 
+def test_under_complete_separation_no_better_maximum_lies_at_a_limit():
+    rng = np.random.default_rng(1)
+    X = line(rng.normal(size=(100, 2)))
+    y = X[:, 1] + X[:, 2] > 0.5
+    fit = bl.Model(X, y).fit("firth")
+
+    def loss(others, column, limit):
+        eta = X @ np.insert(others, column, limit)
+        log_p, log_q = -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
+        information = (X.T * np.exp(log_p + log_q)) @ X + 1e-100 * np.eye(3)
+        return -np.where(y, log_p, log_q).sum() - np.linalg.slogdet(information)[1] / 2
+
+    for (column, _), limit in np.ndenumerate(fit.confint().to_numpy()):
+        slope = limit / fit.coef.iloc[column] * np.delete(fit.coef.to_numpy(), column)
+        starts = slope * rng.uniform(0.7, 1.3, (8, 2))
+        best = -min(optimize.minimize(loss, start, (column, limit)).fun for start in starts)
+        assert 2 * (fit.penalized_loglik - best) == pytest.approx(3.841458820694124, rel=1e-4)
+
+
 def test_with_many_levels_a_profile_need_search_only_the_rows_that_it_moves(monkeypatch):
     rng = np.random.default_rng(4)
     X = np.column_stack([np.repeat(np.eye(13), 6, axis=0), rng.normal(size=78)])
