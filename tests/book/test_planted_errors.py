@@ -109,6 +109,19 @@ def test_each_error_is_planted_alone_and_in_memory(tmp_path):
     assert (ROOT / file).read_bytes() == before
 
 
+def test_a_listed_error_is_given_the_time_to_reach_its_check(tmp_path):
+    file, old = "binomlit/likelihood/mass.py", "r = 1 / (n * n)"
+    errors = [PlantedError(chapter, "", file, old, "r = 1 / n") for chapter in ("chapter", "")]
+    start = "import time, numpy as np; from binomlit.likelihood.mass import stirling_error as s"
+    slow_if_wrong = (
+        "value, end = s(np.array(20.0)), time.process_time() + 3\n"
+        "while abs(value - 0.0041663) > 1e-7 and time.process_time() < end: pass\n"
+        "check.numerical('c', value, 0.0041663, rtol=1e-5)"
+    )
+    listed, drawn = trials(errors, [notebook(tmp_path, start, slow_if_wrong)], seconds=2)
+    assert listed.ending == "caught" and drawn.ending != "caught"
+
+
 def test_no_catch_counts_if_a_chapter_fails_untouched(tmp_path):
     with pytest.raises(BrokenChapter, match="a-claim"):
         trials(ERRORS[:1], [notebook(tmp_path, "check.exact('a-claim', 1, 2)")])

@@ -28,6 +28,7 @@ from tqdm import tqdm
 
 from tools.mutants.switches import SWITCH
 
+LENIENCY = 10  # how much longer a cell may take where only a real hang should end it
 _MOST_BYTES = 8 << 30
 _WAITING_PER_CPU_SECOND = 40
 _HUNG = "a cell ran out of time"
@@ -69,15 +70,15 @@ class ChapterRun:
     """To be called in a new process, which has not imported the library.
 
     `modules` holds the marshalled code of each file that has switches. The errors numbered in
-    `to_try` are tried, unless `folder` shows that another run has seen them fail. Each has
-    `seconds` of CPU time for each cell.
+    `to_try` are tried, unless `folder` shows that another run has seen them fail. It gives each
+    its seconds of CPU time for a cell, the least of which is `seconds`.
     """
 
     def __init__(
         self,
         notebook: Path,
         modules: dict[str, bytes],
-        to_try: set[int],
+        to_try: dict[int, int],
         folder: Path,
         seconds: int,
     ) -> None:
@@ -106,7 +107,7 @@ class ChapterRun:
 
     def _between_cells(self) -> None:
         self.cell_ends.append(time.process_time())
-        limit_time(self.seconds * (10 if self.planted is None else 1))
+        limit_time(self.seconds * LENIENCY if self.planted is None else self.to_try[self.planted])
 
     def _prepare(self) -> None:
         if "binomlit" in sys.modules:
@@ -149,7 +150,7 @@ class ChapterRun:
         remaining = signal.alarm(0)
         if not (child := os.fork()):
             self.planted = number
-            limit_time(self.seconds)
+            limit_time(self.to_try[number])
             return
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         signal.alarm(remaining)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from tools.mutants import ROOT, PlantedError
-from tools.mutants.chapter import ChapterRun
+from tools.mutants.chapter import LENIENCY, ChapterRun
 from tools.mutants.switches import compile_with_switches
 
 # A fork keeps only one thread, so no work may be given to others.
@@ -72,12 +72,15 @@ def trials(
     notebooks: Sequence[Path],
     jobs: int = 1,
     *,
-    seconds: int = 15,
+    seconds: int = 60,
 ) -> list[Result]:
     """The result of each error.
 
     An error is tried first in the chapters that its module names, and then in any other that comes
     to it. A listed error is tried in its own chapter alone.
+
+    A drawn error hangs a cell that takes `seconds` of CPU time. A hang is no catch for a listed
+    error, which gets ten times as long, so that its result does not depend on the machine.
     """
     by_file: dict[str, dict[int, PlantedError]] = defaultdict(dict)
     for number, error in enumerate(errors):
@@ -96,10 +99,15 @@ def trials(
     noticed: dict[int, Result] = {}
     reached: dict[Path, set[int]] = {}
 
+    def limits(numbers: set[int]) -> dict[int, int]:
+        return {n: seconds * (LENIENCY if errors[n].chapter else 1) for n in numbers}
+
     def run(plans: dict[Path, set[int]], folder: Path) -> None:
         with fresh_processes(jobs) as pool:
             runs = {
-                notebook: pool.submit(ChapterRun(notebook, modules, numbers, folder, seconds))
+                notebook: pool.submit(
+                    ChapterRun(notebook, modules, limits(numbers), folder, seconds)
+                )
                 for notebook, numbers in sorted(plans.items(), key=lambda plan: -len(plan[1]))
             }
             for notebook, future in runs.items():
