@@ -34,7 +34,7 @@ def summed(
     `row_terms` maps y, m and η to p, ℓ, ℓ′, ℓ″ and the information. The `columns` are the
     successes, trials, offset and weights, in that order.
     """
-    X = getattr(X, "values", X)  # a data frame's
+    X = X.to_numpy() if hasattr(X, "to_numpy") else X
     X = [[*map(number, x)] for x in (X.tolist() if hasattr(X, "tolist") else X)]
     beta, means, used = [*map(number, beta)], [], []
     records = (map(number, _column(name, given, len(X))) for name, given in columns.items())

@@ -4,6 +4,7 @@ import pickle
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
@@ -88,6 +89,12 @@ def test_the_derivation_refuses_a_row_where_the_log_link_passes_one(sums):
         getattr(bl.symbolic.derive("log"), sums)([[0], [1]], [2, 4], [2, 4], [sp.log(3)])
 
 
+@pytest.mark.parametrize("table", [sp.Matrix, np.array, pd.DataFrame])
+def test_the_derivation_reads_a_design_of_any_kind(table):
+    sums = bl.symbolic.derive("logit").exact(table([[1, 0], [1, 1]]), [1, 3], [2, 4], [0, 0])
+    assert list(sums.score) == [1, 1]
+
+
 def test_a_fit_is_right_where_the_expression_loses_every_digit():
     design, y, m = [*X, [1, 60]], [*(1000 * np.array(Y)), 0], [*(1000 * np.array(M)), 1]
     written = bl.Link.from_sympy((1 + sp.erf(x / sp.sqrt(2))) / 2)
@@ -149,5 +156,7 @@ def test_a_curve_that_is_no_link_is_refused(curve, message):
 def test_text_is_never_evaluated():
     with pytest.raises(TypeError, match="never evaluated"):
         bl.Link.from_sympy("1 / (1 + exp(-x))")
+    with pytest.raises(TypeError, match="expression in one symbol"):
+        bl.Link.from_sympy(sp.Lambda(x, LOGISTIC))
     with pytest.raises(ValueError, match="never evaluated"):
         bl.symbolic.derive("1 / (1 + exp(-x))")
