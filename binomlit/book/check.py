@@ -27,8 +27,6 @@ from sympy.core.function import AppliedUndef
 
 from binomlit.book.verdicts import CheckFailed, Pair, Verdict, entries, is_rounded
 
-__all__ = ["CheckFailed", "exact", "less", "numerical", "proved", "raises", "simulated", "warns"]
-
 _WIDEST_RELATIVE_TOLERANCE = 0.05
 _WIDEST_TOLERANCE_AT_ZERO = 1e-6
 _FEWEST_REPLICATES = 100
@@ -258,8 +256,7 @@ def raises(claim: str, kind: type[Exception], match: str = "", note: str = "") -
 @contextmanager
 def warns(claim: str, kind: type[Warning], match: str = "", note: str = "") -> Iterator[None]:
     """Check that the block gives a warning of this `kind`, and print it without a file name."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", kind)
+    with warnings.catch_warnings(record=True, action="always", category=kind) as caught:
         yield
     for other in caught:
         if not issubclass(other.category, kind):

@@ -108,9 +108,9 @@ def test_mistakes_are_named():
     def build(slider, value):
         SliderFigure({"a": slider}, [], "", [Readout("", value)])
 
-    with pytest.raises(ValueError, match="No slider is named 'b'"):
+    with pytest.raises(ValueError, match="A parameter must be one of 'a'; got 'b'"):
         build(Slider("a", [1], 1), lambda b: b)
-    with pytest.raises(ValueError, match="starts at 3"):
+    with pytest.raises(ValueError, match="start of slider 'a' must be one of '1'; got '3'"):
         build(Slider("a", [1], 3), lambda a: a)
     with pytest.raises(ValueError, match="the limit is"):
         build(Slider("a", range(10_000), 1), lambda a: a)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from binomlit.book.sliders.panel import WIDTH, Mark, Panel, number
+from binomlit.errors import one_of
 
 MAX_POSITIONS = 5_000
 
@@ -39,11 +40,8 @@ class Slider:
     @property
     def start_index(self) -> int:
         """The position of the starting value."""
-        if number(self.start) not in self.texts:
-            raise ValueError(
-                f"Slider {self.label!r} starts at {self.start}, not one of its values."
-            )
-        return self.texts.index(number(self.start))
+        start = one_of(self.texts, number(self.start), f"The start of slider {self.label!r}")
+        return self.texts.index(start)
 
 
 @dataclass(frozen=True)
@@ -127,11 +125,10 @@ class SliderFigure:
         Its table covers the sliders that its parameters name, of which the last varies fastest.
         Leaving out the others keeps the page small.
         """
-        over, sliders = list(signature(function).parameters), self.sliders
+        sliders = self.sliders
+        over = [one_of(sliders, name, "A parameter") for name in signature(function).parameters]
         if not over:
             return write(function()), ""
-        if unknown := [name for name in over if name not in sliders]:
-            raise ValueError(f"No slider is named {unknown[0]!r}; the sliders are {list(sliders)}.")
         if (count := prod(len(sliders[name].values) for name in over)) > MAX_POSITIONS:
             raise ValueError(
                 f"Sliders {over} have {count} positions together, and the limit is {MAX_POSITIONS}."
