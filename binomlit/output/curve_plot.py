@@ -25,7 +25,6 @@ def plot_curve(
     level: float,
     ax: Any,
 ) -> Figure:
-    uncertainty.quantile(level)  # refuses a bad level, even if there will be no band
     seen = Observed(uncertainty, design_info)
     picture = picture_of(seen, x, [by] if isinstance(by, str) else by, level)
     figure, (axes,) = canvas(ax)

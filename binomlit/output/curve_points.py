@@ -12,6 +12,7 @@ from numpy.polynomial import Polynomial
 from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Floats, Indices
 from binomlit.data.rows import Block
+from binomlit.data.table import listing
 from binomlit.errors import DataError, quietly
 from binomlit.inference.prediction import predict
 from binomlit.inference.uncertainty import Uncertainty
@@ -60,8 +61,9 @@ class Observed:
     def read(self, name: str) -> pd.Series:
         """A predictor in those rows. A factor, or a number with two values, is categorical."""
         if name not in self.names:
-            known = ", ".join(map(repr, self.names[:12])) + ", …" * (len(self.names) > 12)
-            raise DataError(f"{name!r} is not a predictor of this model. It has {known or 'none'}.")
+            raise DataError(
+                f"{name!r} is not a predictor of this model. It has {listing(self.names)}."
+            )
         if self.variables is None:
             unit = np.eye(1, len(self.names), self.names.index(name))[0]
             column = pd.Series(self.estimate.rows.column(lambda block: block.X.times(unit)))

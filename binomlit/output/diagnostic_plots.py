@@ -34,20 +34,19 @@ def plot_diagnostics(
         | {kind: residuals(estimate, kind, seed) for kind in ("quantile", "pearson")},
         index=data_labels.positions,
     )[weights > 0]
-    pearson, leverage = rows.pearson.to_numpy(), rows.leverage.to_numpy()
-    standard = pd.Series(standardise(pearson, leverage, estimate.dispersion), rows.index)
-    cook = pd.Series(cooks_distances(estimate, pearson, leverage), rows.index)
+    standard = pd.Series(standardise(rows.pearson, rows.leverage, estimate.dispersion), rows.index)
+    cook = pd.Series(cooks_distances(estimate, rows.pearson, rows.leverage), rows.index)
     cook = cook[np.isfinite(cook)]
 
     figure, (trend, normal, by_leverage, distance) = canvas(ax, 2, 2, (6.4, 6))
     _draw_trend(trend, *rows[["fitted", "quantile", "weight"]].to_numpy().T)
     _draw_normal(normal, *rows.sort_values("quantile")[["quantile", "weight"]].to_numpy().T)
-    _scatter(by_leverage, leverage, standard, "leverage", "standardised residual")
+    _scatter(by_leverage, rows.leverage, standard, "leverage", "standardised residual")
     by_leverage.axhline(0, **_GUIDE)
-    if alone := np.count_nonzero(leverage == 1):
+    if alone := np.count_nonzero(rows.leverage == 1):
         by_leverage.set_title(f"Not shown: {alone:,} of leverage 1", **_NOTE)
     _draw_distances(distance, cook)
-    for row in rows.index[np.isinf(pearson)][:1]:
+    for row in rows.index[np.isinf(rows.pearson)][:1]:
         distance.set_title(f"Off the scale: row {row}", **_NOTE)
     for row in cook[cook > cook.max() / 4].nlargest(_NAMED).index:
         name = plain(row if data_labels.labels is None else data_labels.labels[row])
@@ -93,9 +92,8 @@ def _draw_distances(axes: Axes, cook: pd.Series) -> None:
     # Of stems that coincide, only the tallest shows.
     shown = cook[cook.groupby(cook.index // (1 + cook.index.max() // _STEMS)).idxmax()]
     axes.vlines(shown.index, 0, shown, color="C0", linestyle="-", linewidth=1.2)
-    axes.margins(0.08, 0.12)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.set(xlabel="row", ylabel="Cook's distance", ylim=(0, None))
+    axes.set(xlabel="row", ylabel="Cook's distance", xmargin=0.08, ymargin=0.12, ylim=(0, None))
 
 
 def _name(axes: Axes, name: str, x: float, y: float) -> None:

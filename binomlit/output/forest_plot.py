@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from binomlit.output.canvas import canvas, plain
 from binomlit.output.formats import p_value
@@ -39,8 +39,11 @@ def plot_forest(paper: PaperTable, ax: Any) -> Figure:
         axes.plot(x[chosen], places[chosen], marker, color="C0", mfc=fill, ms=5, clip_on=False)
     if is_ratio:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high - low < 5 else (1,)))
-        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+        axes.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5) if high - low < 5 else (1,)),
+            major_formatter="{x:g}",
+            minor_formatter=NullFormatter(),
+        )
     axes.set(xlim=back(edges), ylim=(len(table) - 0.5, -0.5), xlabel=paper.heading)
     axes.set_yticks(places, list(map(plain, table.label)))
     for text, is_level in zip(axes.get_yticklabels(), table.is_level):

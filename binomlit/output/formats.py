@@ -110,12 +110,14 @@ class Summary:
     ) -> list[list[str]]:
         """The heading and the rows."""
         columns = list(self.table.columns)
-        rows = [["", *(column.replace("p_value", "p") for column in columns)]]
-        for name, *values in self.table.itertuples():
-            rows.append([name, *(_cell(*each, digits or 4) for each in zip(columns, values))])
-        if len(self.table) > most:
-            rows[21:-20] = [[f"({len(self.table) - 40:,} more)", *["..."] * len(columns)]]
-        return [[escape(cell) for cell in row] for row in rows]
+        heading = ["", *(column.replace("p_value", "p") for column in columns)]
+        rows = [
+            [name, *(_cell(*each, digits or 4) for each in zip(columns, values))]
+            for name, *values in self.table.itertuples()
+        ]
+        if len(rows) > most:
+            rows[20:-20] = [[f"({len(rows) - 40:,} more)", *["..."] * len(columns)]]
+        return [[escape(cell) for cell in row] for row in (heading, *rows)]
 
 
 def that_apply(*notes: tuple[Any, str]) -> tuple[str, ...]:

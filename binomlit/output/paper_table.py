@@ -64,6 +64,7 @@ def with_limits(numbers: Any, digits: int = 3) -> str:
     return "{} ({} to {})".format(*(number(value, digits) for value in numbers))
 
 
+@np.errstate(over="ignore")
 def paper_table(
     uncertainty: Uncertainty, design_info: DesignInfo, level: float, method: str | None
 ) -> PaperTable:
@@ -79,8 +80,7 @@ def paper_table(
     table = pd.DataFrame(rows.values(), list(rows), columns)
     table = table.astype({"is_level": bool} | dict.fromkeys(columns[2:], float))
     if kind := RATIOS.get(estimate.link.name):
-        with np.errstate(over="ignore"):
-            table = table.assign(**np.exp(table[numbers])).rename(columns={"coef": kind})
+        table = table.assign(**np.exp(table[numbers])).rename(columns={"coef": kind})
     short = brief(table, uncertainty, design_info)
     notes = [f"Limits and p-values: {coefficients.attrs['method']}.", *short.notes]
     if any(one.factors < other.factors for one in terms for other in terms):
