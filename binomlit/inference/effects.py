@@ -21,7 +21,7 @@ from binomlit.inference.least_squares import working_weights
 from binomlit.inference.likelihood_region import LikelihoodRegion
 from binomlit.inference.profile_shortcuts import tangents_of
 from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity, interpolated
-from binomlit.inference.uncertainty import Uncertainty, tail_of
+from binomlit.inference.uncertainty import Uncertainty, limits_table, tail_of
 
 # A table of more marginal effects than this has Wald limits unless others are asked for.
 MOST_PROFILED = 50
@@ -85,13 +85,14 @@ def effect_table(
     ends = np.reshape([quantity.scale.ends for quantity in quantities], (-1, 2)).T
     reported = quantities[0].scale.reported if quantities else np.positive
     estimates, lower, upper = reported(np.clip([values, *table.T[:2]], *ends))
-    frame = pd.DataFrame({"estimate": estimates, "se": se, "lower": lower, "upper": upper}, labels)
-    frame.attrs["method"] = name
-    return (
-        frame.assign(p_value=_p_values(uncertainty, table[:, 2], tukey_means, df))
-        if tested
-        else frame
-    )
+    columns = {
+        "estimate": estimates,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+        "p_value": _p_values(uncertainty, table[:, 2], tukey_means, df) if tested else None,
+    }
+    return limits_table(columns, labels, name)
 
 
 def _tukey_bound(level: float, means: int, df: Floats) -> Floats:

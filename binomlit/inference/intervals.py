@@ -9,7 +9,7 @@ from binomlit.data.design_info import DesignInfo
 from binomlit.data.matrix import Floats
 from binomlit.inference.contrasts import as_reported, values_of
 from binomlit.inference.profile import profile_table
-from binomlit.inference.uncertainty import Uncertainty
+from binomlit.inference.uncertainty import Uncertainty, limits_table
 
 
 def coefficient_table(
@@ -61,9 +61,7 @@ def contrast_table(
         "statistic": None if is_summary else statistic,
         "p_value": uncertainty.p_value(statistic, df),
     }
-    table = pd.DataFrame({key: one for key, one in columns.items() if one is not None}, labels)
-    table.attrs["method"] = uncertainty.describe(method)
-    return table
+    return limits_table(columns, labels, uncertainty.describe(method))
 
 
 @np.errstate(over="ignore")
@@ -93,5 +91,4 @@ def ratios(
     table = contrast_table(
         uncertainty, np.eye(len(names))[chosen], None, names[chosen], level, method
     )
-    table[kind] = uncertainty.estimate.coef[chosen]
-    return np.exp(table[[kind, "lower", "upper"]])
+    return np.exp(table[["estimate", "lower", "upper"]].rename(columns={"estimate": kind}))

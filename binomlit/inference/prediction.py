@@ -18,7 +18,7 @@ from binomlit.estimators.beta_binomial_distribution import correlation, count_qu
 from binomlit.fitting.estimate import Estimate
 from binomlit.inference.contrasts import as_contrasts, representatives
 from binomlit.inference.profile import profile_table
-from binomlit.inference.uncertainty import Uncertainty, tail_of
+from binomlit.inference.uncertainty import Uncertainty, limits_table, tail_of
 from binomlit.likelihood.links import OVERSHOOT, Link, curve
 
 # Where Wald limits fail (at infinite η, or on a boundary), this many rows are profiled unasked.
@@ -99,9 +99,9 @@ def tabulate(
             "count_lower": lower,
             "count_upper": upper,
         }
-    table = pd.DataFrame({key: data_labels.per_input_row(v, key) for key, v in columns.items()})
-    table.attrs["method"] = method
-    return table
+    return limits_table(
+        {key: data_labels.per_input_row(one, key) for key, one in columns.items()}, None, method
+    )
 
 
 def requested_rows(

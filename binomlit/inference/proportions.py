@@ -13,7 +13,7 @@ from binomlit.data.labels import Labels, shared_labels
 from binomlit.data.matrix import Floats
 from binomlit.data.records import as_numbers, checked_counts
 from binomlit.errors import DataError, one_of
-from binomlit.inference.uncertainty import tail_of
+from binomlit.inference.uncertainty import limits_table, tail_of
 
 
 @np.errstate(invalid="ignore")
@@ -47,10 +47,12 @@ def proportion(
     limits, tail = _METHODS[one_of(_METHODS, method, "method")], tail_of(level)
     y, m, labels = _counts(successes, trials)
     lower, upper = limits(y, m - y, tail)
-    columns = {"lower": np.where(y > 0, lower, 0.0), "upper": np.where(y < m, upper, 1.0)}
-    table = pd.DataFrame({"estimate": y / m} | columns, labels)
-    table.attrs["method"] = method
-    return table
+    columns = {
+        "estimate": y / m,
+        "lower": np.where(y > 0, lower, 0.0),
+        "upper": np.where(y < m, upper, 1.0),
+    }
+    return limits_table(columns, labels, method)
 
 
 def _clopper_pearson(y: Floats, f: Floats, tail: float) -> tuple[Floats, Floats]:
@@ -138,11 +140,13 @@ def two_proportions(
         "odds_ratio": y1 * f2 / (y2 * f1),
     }
     statistic = np.nan_to_num(difference**2 * m1 * m2 * (total - 1) / ((y1 + y2) * (f1 + f2)))
-    columns = {"lower": lower, "upper": 0.0 - opposite if scale == "difference" else 1 / opposite}
-    table = pd.DataFrame({"estimate": estimates[scale]} | columns, labels)
-    table["p_value"] = special.chdtrc(1, statistic)
-    table.attrs["method"] = "Miettinen and Nurminen's score"
-    return table
+    columns = {
+        "estimate": estimates[scale],
+        "lower": lower,
+        "upper": 0.0 - opposite if scale == "difference" else 1 / opposite,
+        "p_value": special.chdtrc(1, statistic),
+    }
+    return limits_table(columns, labels, "Miettinen and Nurminen's score")
 
 
 # Under each constraint the likelihood's maximum has a formula in its Lagrange multiplier λ, and the

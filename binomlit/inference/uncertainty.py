@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from binomlit.data.matrix import Floats, Mask, for_products
@@ -32,6 +33,13 @@ def tail_of(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     return (1 - level) / 2
+
+
+def limits_table(columns: dict[str, Any], labels: Any, method: str) -> pd.DataFrame:
+    """A table of the columns that are not None, which names its method in `attrs`."""
+    table = pd.DataFrame({key: one for key, one in columns.items() if one is not None}, labels)
+    table.attrs["method"] = method
+    return table
 
 
 class Sandwich(NamedTuple):
