@@ -48,7 +48,7 @@ def effect_table(
     `tukey_means` is the number of means among whose pairs the limits must all hold at once.
     The quantities must all be reported in one way.
     """
-    estimate, chosen = uncertainty.estimate, uncertainty.interval_method(method)
+    estimate, chosen = uncertainty.estimate, uncertainty.choose("method", method)
     points = [quantity.fitted for quantity in quantities]
     values = np.array([point.value for point in points], dtype=float)
     gradients = np.reshape([point.score for point in points], (-1, len(estimate.beta)))

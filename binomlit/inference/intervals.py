@@ -38,7 +38,7 @@ def contrast_table(
 
     Implements: three-tests, profile-of-parabola (chapter 9).
     """
-    estimate, method = uncertainty.estimate, uncertainty.interval_method(method)
+    estimate, method = uncertainty.estimate, uncertainty.choose("method", method)
     contrasts = as_reported(estimate.basis, contrasts)
     centres, df = values_of(estimate, contrasts), uncertainty.degrees(contrasts)
     se = np.where(np.isfinite(centres), uncertainty.errors(contrasts), np.nan)

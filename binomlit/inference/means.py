@@ -28,7 +28,7 @@ MOST_KEPT = 500_000  # rows, over all the levels
 def means(setting: "Setting", level: float, method: str | None) -> pd.DataFrame:
     """The errors are those of the means themselves, and Wald's limits are for their log-odds."""
     labels = setting.labels([(one,) for one in setting.levels], [setting.variable])
-    is_wald = setting.uncertainty.interval_method(method) == "wald"
+    is_wald = setting.uncertainty.choose("method", method) == "wald"
     scale = LOG_ODDS if is_wald else RISK
     risks = [Quantity((one,), scale) for group in setting.averages() for one in group]
     table = effect_table(setting.uncertainty, risks, labels, level, method)

@@ -50,7 +50,7 @@ def predict(
     ends, name = (eta + np.outer([-1, 1], half_width)).T, uncertainty.describe("wald")
 
     chosen = np.isnan(se) & bool(estimate.separation) | bool(method or estimate.on_boundary)
-    chosen &= uncertainty.interval_method(method) == "profile"
+    chosen &= uncertainty.choose("method", method) == "profile"
     if (
         not chosen.any()
         or (limits := _profile_limits(estimate, rows, chosen, target, method)) is None

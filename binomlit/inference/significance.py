@@ -92,7 +92,7 @@ class Tester:
 
     def __init__(self, uncertainty: Uncertainty, test: str | None) -> None:
         self.uncertainty, self.estimate = uncertainty, uncertainty.estimate
-        self.test = uncertainty.test_method(test)
+        self.test = uncertainty.choose("test", test)
         if self.test == "wald":
             uncertainty.caution()
         elif self.test == "lrt":  # the ratio itself, with no allowance for few groups

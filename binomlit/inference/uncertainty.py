@@ -24,9 +24,6 @@ WEIGHT_NOTES = {
     "sampling": "Sampling weights, scaled to a mean of one. They give no likelihood, and no AIC.",
 }
 
-# From a factor of a covariance, the variances of some combinations of β.
-Variances = Callable[[Floats], Floats]
-
 
 def tail_of(level: float) -> float:
     """The probability that lies beyond each limit."""
@@ -51,7 +48,7 @@ class Sandwich(NamedTuple):
     clusters: int | None
     satterthwaite: Satterthwaite | None  # None without the small-sample correction
 
-    def errors(self, variances: Variances) -> Floats:
+    def errors(self, variances: Callable[[Floats], Floats]) -> Floats:
         """Standard errors, with nan where there were no residuals to measure the spread by."""
         robust, model, unmeasured = map(variances, (self.cov_factor, self.bread, self.unmeasured))
         is_lost = (robust < COLLAPSED**2 * model) | (unmeasured > MOST_UNMEASURED * model)
@@ -105,7 +102,8 @@ class Uncertainty:
             errors[np.linalg.norm(weights @ self.estimate.cov_factor, axis=1) <= noise] = np.nan
         return errors
 
-    def errors_from(self, variances: Variances) -> Floats:
+    def errors_from(self, variances: Callable[[Floats], Floats]) -> Floats:
+        """The same, given a function from a covariance's factor to the combinations' variances."""
         return (
             self.sandwich.errors(variances)
             if self.sandwich
@@ -121,19 +119,13 @@ class Uncertainty:
         """The bound on |z| or |t| that holds with that probability. A robust fit needs `df`."""
         return -special.stdtrit((self.df or np.inf) if df is None else df, tail_of(level))
 
-    def p_value(self, statistic: Floats, df: Any = None) -> Floats:
-        """Two-sided, for a z or t statistic. A robust fit needs `df`, from `degrees`."""
-        return 2 * special.stdtr((self.df or np.inf) if df is None else df, -np.abs(statistic))
+    def p_value(self, statistic: Floats, df: Any) -> Floats:
+        """Two-sided, for a z or t statistic with the `df` that `degrees` gives."""
+        return 2 * special.stdtr(df, -np.abs(statistic))
 
-    def interval_method(self, method: str | None) -> str:
-        """The method asked for, if it suits the fit; for None, the one that suits it best."""
-        return self._choose("method", method, ("profile", "wald"))
-
-    def test_method(self, test: str | None) -> str:
-        """The same for a test."""
-        return self._choose("test", test, ("f", "lrt", "rao", "wald"))
-
-    def _choose(self, argument: str, asked: str | None, known: tuple[str, ...]) -> str:
+    def choose(self, argument: str, asked: str | None) -> str:
+        """The "method" or "test" asked for, if it suits the fit; for None, the best that does."""
+        known = {"method": ("profile", "wald"), "test": ("f", "lrt", "rao", "wald")}[argument]
         objections: dict[Any, Any] = {name: self.estimate.objection(name) for name in known}
         # Sampling weights bring a sandwich with them, and are the deeper reason.
         if self.sandwich is not None and self.estimate.weight_kind != "sampling":
