@@ -19,7 +19,7 @@ from binomlit.inference.contrasts import values_of
 from binomlit.inference.group_risks import population
 from binomlit.inference.least_squares import working_weights
 from binomlit.inference.likelihood_region import LikelihoodRegion
-from binomlit.inference.profile_shortcuts import tangents_of
+from binomlit.inference.profile_shortcuts import PROFILING, tangents_of
 from binomlit.inference.risks import SCALES, SLOPE, Average, Population, Quantity, interpolated
 from binomlit.inference.uncertainty import Uncertainty, limits_table, tail_of
 
@@ -69,7 +69,7 @@ def effect_table(
         name += f", or {estimate.profile_name} where there is no error" * bool(len(profiled))
     if len(profiled):
         region = LikelihoodRegion(estimate, targets[0])
-        for row in tracked(profiled, "Profiling (method='wald' is immediate)"):
+        for row in tracked(profiled, PROFILING):
             try:
                 table[row] = region.profile(quantities[row], tested)
             except FitError as error:

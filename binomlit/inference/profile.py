@@ -12,11 +12,17 @@ from typing import Any
 import numpy as np
 
 from binomlit.data.matrix import Floats
-from binomlit.data.progress import progress_bar
+from binomlit.data.progress import tracked
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.inference.contrasts import in_working_form, is_estimable, values_of
-from binomlit.inference.profile_shortcuts import TOLERANCE, Region, quick_profiles, unsettled
+from binomlit.inference.profile_shortcuts import (
+    PROFILING,
+    TOLERANCE,
+    Region,
+    quick_profiles,
+    unsettled,
+)
 
 # The secant step that follows a miss this small, in standard errors, leaves none worth a refit.
 SMALL_MISS = 1e-7
@@ -43,25 +49,23 @@ def profile_table(
     Implements: profile-interval (chapter 9).
     """
     table, known = np.full((len(contrasts), 3), np.nan), is_estimable(estimate.basis, contrasts)
-    with progress_bar(known.sum(), True, "Profiling (method='wald' is immediate)") as bar:
-        table[known] = quick_profiles(estimate, contrasts[known], target, is_rough, bar.update)
-        if values is not None and not is_rough:
-            table[:, 2] = np.nan
-        left = [row for row in unsettled(table) if known[row]]
-        maximum, region = (estimate.relative_loglik, Region(estimate)) if left else (np.nan, None)
-        for row in left:
-            profile = Profile(estimate, contrasts[row], maximum, region)
-            for column in np.flatnonzero(np.isnan(table[row])).tolist():
-                try:
-                    table[row, column] = (
-                        profile.signed_root(values[row])
-                        if values is not None and column == 2
-                        else profile.limit(2 * column - 1, target)
-                    )
-                except FitError as error:
-                    what = ("lower profile limit", "upper profile limit", "test")[column]
-                    warn(f"The {what} of {labels[row]!r} is nan. {error}")
-            bar.update(1)
+    table[known] = quick_profiles(estimate, contrasts[known], target, is_rough)
+    if values is not None and not is_rough:
+        table[:, 2] = np.nan
+    left = [row for row in unsettled(table) if known[row]]
+    maximum, region = (estimate.relative_loglik, Region(estimate)) if left else (np.nan, None)
+    for row in tracked(left, PROFILING):
+        profile = Profile(estimate, contrasts[row], maximum, region)
+        for column in np.flatnonzero(np.isnan(table[row])).tolist():
+            try:
+                table[row, column] = (
+                    profile.signed_root(values[row])
+                    if values is not None and column == 2
+                    else profile.limit(2 * column - 1, target)
+                )
+            except FitError as error:
+                what = ("lower profile limit", "upper profile limit", "test")[column]
+                warn(f"The {what} of {labels[row]!r} is nan. {error}")
     return table
 
 

@@ -17,9 +17,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from binomlit.data.matrix import Dense, Floats, Indices
+from binomlit.data.progress import tracked
 from binomlit.data.rows import Block, Rows
 from binomlit.fitting.estimate import Estimate
-from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.information import conditioned_factor, inverse_factor
 from binomlit.fitting.log_link import relaxed
 from binomlit.fitting.mle import MLEstimate
 from binomlit.fitting.newton import maximise
@@ -39,26 +40,22 @@ FEWEST_ROWS, FEWEST_LEVELS = 10_000, 20
 MOST_HELD, MOST_COPIED = 1 << 18, 50_000_000
 # How far a penalty lets η pass p = 1, and the most trials for which that is within the tolerance.
 SLIGHT, MOST_TRIALS = 1e-11, 1e6
+PROFILING = "Profiling (method='wald' is immediate)"
 
 
-def quick_profiles(
-    estimate: Estimate,
-    contrasts: Floats,
-    target: float,
-    tested: bool,
-    advance: Callable[[int], Any] = int,
-) -> Floats:
+def quick_profiles(estimate: Estimate, contrasts: Floats, target: float, tested: bool) -> Floats:
     """What can be had of `profile_table` without refits. A root too large to matter may be ±inf."""
     table = np.tile([np.nan, np.nan, np.nan if tested else 0.0], (len(contrasts), 1))
     depth, centres = target * target * estimate.dispersion / 2, values_of(estimate, contrasts)
     # With no centre, separating directions of both signs exist, and every value fits alike.
     table[np.isnan(centres)], table[~contrasts.any(axis=1)] = (-np.inf, np.inf, 0.0), 0.0
+    # An infinite estimate is its own limit on that side.
+    np.copyto(table[:, :2], centres[:, None], where=centres[:, None] == (-np.inf, np.inf))
 
     def fill(method: Callable[[Floats], Contours | None], rows: Indices) -> None:
-        for row in rows:
+        for row in tracked(rows, PROFILING):
             if contours := method(contrasts[row]):
                 contours.fill(table[row], estimate, centres[row], depth)
-            advance(int(not np.isnan(table[row]).any()))
 
     if estimate.is_concave(depth):
         if levels := Levels.of(estimate):
@@ -99,8 +96,7 @@ class Region:
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.maximum = estimate, estimate.criterion.at(estimate.theta)
-        factor = inverse_factor(self.maximum.information)
-        self.factor = self.maximum.information * np.nan if factor is None else factor
+        self.factor, _ = conditioned_factor(self.maximum.information)  # nan if there is none
         self.transform = padded(estimate.basis.transform, estimate.theta)
 
     def contours(self, contrast: Floats) -> "Contours":
@@ -208,9 +204,7 @@ class Contours:
         radius, skew = math.sqrt(2 * depth), 0 * self.tangent
         for column, side in enumerate((-1, 1)):
             guess = side * radius * self.tangent
-            if centre == side * np.inf:
-                row[column] = centre
-            elif np.isnan(row[column]) and (end := self.furthest_point(guess + skew, side, depth)):
+            if np.isnan(row[column]) and (end := self.furthest_point(guess + skew, side, depth)):
                 row[column] = end.value if end.error <= TOLERANCE * radius else np.nan
                 # Skewness moves both limits the same way, so the first shows where the second is.
                 skew = (end.change - guess) * self.tangent.any()
@@ -433,10 +427,7 @@ class Levels:
             chosen, rest = np.append(own, self.members[0]), [self.within]
         # The level's own coefficient comes last, and has no part in the quadratic.
         own_part = (self.centred[own].T * self.weights[own]) @ self.centred[own]
-        information = np.zeros((len(direction), len(direction)))
-        information[: len(own_part), : len(own_part)] = (
-            sum(one.information for one in rest) - own_part
-        )
+        information = np.pad(sum(one.information for one in rest) - own_part, (0, len(named)))
         X = np.column_stack([self.Z[chosen], np.arange(len(chosen)) < len(own)])
         rows = Block(Dense(X[:, : len(direction)]), *self.counts[:, chosen])
         # Separated rows have neither value nor score at the maximum, where the whole score is zero.
