@@ -9,7 +9,6 @@ lies exactly on the profile of ψ, so that value is moved until the statistic is
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from binomlit.inference.profile import crossing
 from binomlit.inference.profile_shortcuts import Contours, Region, padded
 from binomlit.inference.risks import Quantity
 from binomlit.likelihood.binomial import Point
-
-Function = Callable[..., Point]  # of a point, and whether the Hessian is wanted
 
 # The penalty's curvature, beside the profile's own. It must outweigh any upward curve of the
 # profile, but a stiff one makes Newton's method creep, so that is only the second try.
@@ -44,6 +41,7 @@ class LikelihoodRegion:
 
     def __init__(self, estimate: Estimate, target: float) -> None:
         self.estimate, self.target, self.near = estimate, target, Region(estimate)
+        self.supremum = estimate.relative_loglik
         # A search needs the criterion of all the rows, and a finite θ near each high maximum.
         self.criterion, transform, start = estimate.whole_criterion()
         for _ in range(200 * estimate.is_at_infinity):
@@ -65,7 +63,7 @@ class LikelihoodRegion:
         row = np.array([np.nan, np.nan, np.nan if tested else 0.0])
         if estimate.is_concave(depth) and all(one.is_finite for one in quantity.averages):
             self._contours(quantity, fitted).fill(row, estimate, fitted.value, depth)
-        searches = self._searches(quantity) if np.isnan(row).any() else []
+        searches = [Search(self, quantity, one) for one in self.starts if np.isnan(row).any()]
         for column in np.flatnonzero(np.isnan(row)):
             side = (-1, 1, 0)[column]
             if side and fitted.value == quantity.scale.ends[column]:
@@ -84,18 +82,10 @@ class LikelihoodRegion:
             curved=lambda change, wanted: psi(self.estimate.theta + change, wanted),
         )
 
-    def _searches(self, quantity: Quantity) -> list["Search"]:
-        psi = quantity.function(self.estimate.link, self.transform)
-        return [Search(self, psi, start) for start in self.starts]
-
-    @cached_property
-    def _supremum(self) -> float:
-        return self.estimate.relative_loglik
-
     def distance(self, theta: Floats) -> float:
         """The root of the likelihood-ratio statistic."""
         return math.sqrt(
-            self.estimate.statistic(self._supremum - self.criterion.relative_loglik(theta))
+            self.estimate.statistic(self.supremum - self.criterion.relative_loglik(theta))
         )
 
 
@@ -105,10 +95,10 @@ class Search:
     Implements: penalty-on-profile (chapter 15).
     """
 
-    def __init__(self, region: LikelihoodRegion, psi: Function, start: Floats) -> None:
-        self.region, self.psi = region, psi
+    def __init__(self, region: LikelihoodRegion, quantity: Quantity, start: Floats) -> None:
+        self.region, self.psi = region, quantity.function(region.estimate.link, region.transform)
         self.start = self.theta = start
-        self.column_scale, here = region.criterion.column_scale, psi(start)
+        self.column_scale, here = region.criterion.column_scale, self.psi(start)
         variance = here.score @ ascent_step(region.criterion.at(start).information, here.score)
         self.origin, self.se = here.value, math.sqrt(abs(variance))
 
