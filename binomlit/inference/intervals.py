@@ -91,4 +91,4 @@ def ratios(
     table = contrast_table(
         uncertainty, np.eye(len(names))[chosen], None, names[chosen], level, method
     )
-    return np.exp(table[["estimate", "lower", "upper"]].rename(columns={"estimate": kind}))
+    return np.exp(table[["estimate", "lower", "upper"]].set_axis([kind, "lower", "upper"], axis=1))

@@ -82,11 +82,10 @@ def holm(p_values: Floats) -> Floats:
 
     Implements: holm (chapter 15).
     """
-    order, adjusted = np.argsort(p_values), np.empty_like(p_values)
+    order = np.argsort(p_values)
     left = np.isfinite(p_values).sum(axis=1, keepdims=True) - np.arange(p_values.shape[1])
     rising = np.maximum.accumulate(left * np.take_along_axis(p_values, order, 1), axis=1)
-    np.put_along_axis(adjusted, order, np.minimum(rising, 1), 1)
-    return adjusted
+    return np.take_along_axis(np.minimum(rising, 1), np.argsort(order), 1)
 
 
 class Setting:

@@ -75,9 +75,8 @@ def joint_test(
     """The test of contrasts @ β = values, without any rows that the others imply."""
     tester, basis = Tester(uncertainty, test), uncertainty.estimate.basis
     contrasts = as_reported(basis, contrasts)
-    for label, contrast in zip(labels, contrasts):
-        if not is_estimable(basis, contrast):
-            raise ValueError(f"{label!r} cannot be tested: aliasing leaves it undetermined.")
+    for row in np.flatnonzero(~is_estimable(basis, contrasts))[:1]:
+        raise ValueError(f"{labels[row]!r} cannot be tested: aliasing leaves it undetermined.")
     triangle, order = qr(contrasts.T / np.linalg.norm(contrasts, axis=1), mode="r", pivoting=True)
     kept = np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)])
     implied = np.linalg.lstsq(contrasts[kept].T, contrasts.T)[0].T @ values[kept]
