@@ -18,13 +18,11 @@ from binomlit.estimators.floor_ceiling import floor_ceiling_estimate
 from binomlit.estimators.floor_ceiling_model import COMMON_CEILING, Doses
 from binomlit.estimators.methods import allow_overdispersion
 from binomlit.estimators.pearson import pearson_residuals
-from binomlit.estimators.quasi import with_dispersion
+from binomlit.estimators.quasi import binomial_fit, with_dispersion
 from binomlit.fit import Fit
 from binomlit.fitting.estimate import Estimate
-from binomlit.fitting.mle import maximum_likelihood
 from binomlit.inference.contrasts import values_of
 from binomlit.inference.uncertainty import Uncertainty
-from binomlit.likelihood.binomial import Likelihood
 from binomlit.likelihood.links import Link
 
 LINKS = ("probit", "logit", "cloglog", "loglog", "cauchit")
@@ -118,7 +116,7 @@ def _estimate(doses: Doses, link: Link) -> Estimate | dict[int, Floats]:
         return single
     if doses.description:
         return floor_ceiling_estimate(doses, link)
-    estimate = maximum_likelihood(doses.rows, Likelihood.of(doses.rows, link))
+    estimate = binomial_fit(doses.rows, link)
     if estimate.separation is None and not estimate.basis.aliased:
         return estimate
     is_finite = np.isfinite([values_of(estimate, part) for part in doses.lines]).all(axis=0)

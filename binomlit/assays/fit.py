@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from binomlit.assays.design_info import AssayDesignInfo
-from binomlit.data.matrix import Floats, Matrix
+from binomlit.data.matrix import Floats
+from binomlit.data.rows import Rows
 from binomlit.estimators.floor_ceiling import FloorCeilingEstimate
 from binomlit.estimators.floor_ceiling_model import angle_of
 from binomlit.fit import Fit
-from binomlit.inference.prediction import count_limits
+from binomlit.inference.prediction import requested_rows, tabulate
 from binomlit.inference.profile import crossing
 from binomlit.likelihood.links import curve
 
@@ -73,34 +74,36 @@ class FloorCeilingFit(Fit):
             raise ValueError(
                 "With natural response or a ceiling, predict gives Wald limits and takes no offset."
             )
-        table, estimate = super().predict(new, level=level, trials=trials), self._estimate
-        X = self._design_info.doses.matrix if new is None else self._design_info.encode(new).X
-        eta, rows = estimate.linear(X), table["eta"].notna().to_numpy()
-        p, se, lower, upper, *normal = _band(estimate, X, self._uncertainty.quantile(level))
-        eta_se = np.where(eta > -np.inf, np.sqrt(X.row_squares(estimate.cov_factor)), np.nan)
+        estimate, uncertainty = self._estimate, self._uncertainty
+        rows, counts, labels, _ = requested_rows(
+            estimate.rows, self._design_info, new, trials, None
+        )
+        p, se, lower, upper, centre, spread = _band(estimate, rows, uncertainty.quantile(level))
+        eta = rows.column(lambda block: estimate.linear(block.X))
+        eta_se = rows.column(lambda block: uncertainty.errors_from(block.X.row_squares))
         columns = {
             "probability": p,
             "se": se,
             "lower": lower,
             "upper": upper,
-            "eta": eta,
-            "eta_se": eta_se,
+            "eta": centre,  # a future count needs F⁻¹(p) here, and not the line's η
+            "eta_se": np.where(eta > -np.inf, eta_se, np.nan),
         }
-        if "trials" in table:
-            sizes, ends = table["trials"].to_numpy()[rows], np.column_stack([lower, upper])
-            low, high = count_limits(self._uncertainty, sizes, normal[0], normal[1], ends, level)
-            columns |= {"count": sizes * p, "count_lower": low, "count_upper": high}
-        table.loc[rows, list(columns)] = np.transpose(list(columns.values()))
+        table = tabulate(
+            uncertainty, columns, counts, spread, level, labels, uncertainty.describe("wald")
+        )
+        table["eta"] = labels.per_input_row(eta, "eta")
         return table
 
 
 @np.errstate(all="ignore")
-def _band(estimate: FloorCeilingEstimate, X: Matrix, target: float) -> tuple[Floats, ...]:
+def _band(estimate: FloorCeilingEstimate, rows: Rows, target: float) -> tuple[Floats, ...]:
     """p, its error and limits; then F⁻¹(p), and the error of that if the limits follow from it."""
-    centre, se = estimate.quantiles(X), estimate.errors(X)[0]
+    centre, se = rows.column(estimate.eta), rows.column(lambda b: estimate.errors(b.X)[0])
     spread = np.nan_to_num(se / curve(estimate.link, centre).slope, posinf=0.0)
     p, *wald = estimate.link.probability(centre + np.outer([0, -target, target], spread))
-    ends, asymptotes = np.sort(wald, axis=0), estimate.search.doses.decode(X)[1]
+    ends = np.sort(wald, axis=0)
+    asymptotes = rows.column(lambda block: estimate.search.doses.decode(block.X)[1])
     # The errors hold an asymptote at 0 or 1, but no p is known to lie beyond where it may be.
     for edge, (places, outer) in enumerate(zip(asymptotes, (np.maximum, np.minimum))):
         for k in np.unique(places[estimate.asymptotes[0, places] == edge]):

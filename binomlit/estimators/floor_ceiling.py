@@ -116,23 +116,20 @@ class FloorCeilingEstimate(Estimate):
     def linear(self, X: Matrix) -> Floats:
         return np.where(self.search.doses.decode(X)[0], X.times(self.beta), -np.inf)
 
-    def eta(self, block: Block) -> Floats:
-        X, places = block.X.distinct() or (block.X, slice(None))
-        return self.quantiles(X)[places]
-
     def terms_at(self, X: Matrix) -> RowTerms:
         return row_terms(self.link, self.linear(X), *self.angles[self.search.doses.decode(X)[1]])
 
     @np.errstate(all="ignore")
-    def quantiles(self, X: Matrix) -> Floats:
+    def eta(self, block: Block) -> Floats:
         """F⁻¹(p). Near one p has lost its digits, which Newton recovers from the log odds."""
+        X, places = block.X.distinct() or (block.X, slice(None))
         log_p, log_q = self.terms_at(X).logs
         quantile = np.where(log_q > -27, self.link.eta_at(np.exp(log_p)), self.linear(X))
         for _ in range(3):
             at = self.link.terms(quantile)
             change = (log_p - log_q - at.log_p + at.log_q) / (at.rise + at.fall)
             quantile += np.where(np.isfinite(change), change, 0.0)
-        return quantile
+        return quantile[places]
 
     @np.errstate(all="ignore")
     def errors(self, X: Matrix) -> Floats:
