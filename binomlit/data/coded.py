@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from binomlit.data.matrix import Floats, Indices, Matrix, Sparse, set_by_set
+from binomlit.data.matrix import Floats, Indices, Matrix, Sparse
 
 # With weights it gives floats, which NumPy's annotations do not say.
 _totals: Callable[[Indices, Floats, int], Any] = np.bincount
@@ -29,8 +29,7 @@ class Slot(NamedTuple):
     def crossed(self, other: "Slot", weights: Floats) -> Floats:
         """The weighted inner products of two slots' columns, which are a two-way table of sums."""
         length, width = len(self.columns) + 1, len(other.columns) + 1
-        cells = self.codes * width
-        cells += other.codes
+        cells = self.codes * width + other.codes
         table = _totals(cells, other.scaled(self.scaled(weights)), length * width)
         return table.reshape(length, width)[1:, 1:]
 
@@ -43,6 +42,8 @@ class Factored(Matrix):
         self.columns = columns  # where they stand in the design
         self.slots = slots
         self.shape = (numbers.shape[1], len(columns) + sum(len(slot.columns) for slot in slots))
+        # Each block fills a whole X'WX, which should cost less than going through its rows.
+        self.block_rows = max(1 << 15, self.shape[1] ** 2 // 8)
 
     def times(self, beta: Floats) -> Floats:
         eta = beta[..., self.columns] @ self.numbers
@@ -60,19 +61,14 @@ class Factored(Matrix):
                 sums[one][slot.columns] = slot.sums(values[one])
         return sums
 
-    @set_by_set
     def gram(self, weights: Floats) -> Floats:
         gram = np.zeros((self.shape[1], self.shape[1]))
-        weighted = self.numbers * weights
-        gram[np.ix_(self.columns, self.columns)] = weighted @ self.numbers.T
+        gram[self.columns] = gram.T[self.columns] = self.transpose_times(self.numbers * weights)
         for place, slot in enumerate(self.slots):
             gram[slot.columns, slot.columns] = slot.sums(slot.scaled(weights))
-            for column, by_row in zip(self.columns, weighted):
-                gram[column, slot.columns] = gram[slot.columns, column] = slot.sums(by_row)
             for other in self.slots[:place]:
-                table = slot.crossed(other, weights)
-                gram[np.ix_(slot.columns, other.columns)] = table
-                gram[np.ix_(other.columns, slot.columns)] = table.T
+                cells = np.ix_(slot.columns, other.columns)
+                gram[cells] = gram.T[cells] = slot.crossed(other, weights)
         return gram
 
     def take(self, rows: slice | Indices) -> "Factored":
@@ -103,11 +99,6 @@ class Factored(Matrix):
         by_code = np.append(0.0, np.vecdot(outside, outside))
         return super().row_squares(inside) + widest.scaled(widest.scaled(by_code[widest.codes]))
 
-    @property
-    def block_rows(self) -> int:
-        # Each block fills a whole X'WX, which should cost less than going through its rows.
-        return max(1 << 15, self.shape[1] ** 2 // 8)
-
     def entries(self) -> Any:
         count = self.shape[0]
         columns = [np.full(count, column) for column in self.columns]
@@ -128,6 +119,7 @@ class Recoded(Matrix):
     def __init__(self, source: Matrix, coding: Any) -> None:
         self.source, self.coding = source, coding
         self.shape = (source.shape[0], coding.shape[1])
+        self.block_rows = source.block_rows
 
     def times(self, beta: Floats) -> Floats:
         return self.source.times(beta @ self.coding.T)
@@ -135,7 +127,6 @@ class Recoded(Matrix):
     def transpose_times(self, values: Floats) -> Floats:
         return self.source.transpose_times(values) @ self.coding
 
-    @set_by_set
     def gram(self, weights: Floats) -> Floats:
         return self.coding.T @ self.source.gram(weights) @ self.coding
 
@@ -148,10 +139,6 @@ class Recoded(Matrix):
     def row_squares(self, cov_factor: Floats) -> Floats:
         return self.source.row_squares(self.coding @ cov_factor)
 
-    @property
-    def block_rows(self) -> int:
-        return self.source.block_rows
-
     def entries(self) -> Any:
         return self.source.entries() @ self.coding
 
@@ -162,6 +149,8 @@ class Repeated(Matrix):
     def __init__(self, source: Matrix, places: Indices) -> None:
         self.source, self.places = source, places
         self.shape = (len(places), source.shape[1])
+        # Rows merge only within a block, so each block costs a pass over the whole source.
+        self.block_rows = max(1 << 20, 16 * source.shape[0])
 
     def times(self, beta: Floats) -> Floats:
         return self.source.times(beta).take(self.places, axis=-1)
@@ -169,7 +158,6 @@ class Repeated(Matrix):
     def transpose_times(self, values: Floats) -> Floats:
         return self.source.transpose_times(self._merged(values))
 
-    @set_by_set
     def gram(self, weights: Floats) -> Floats:
         return self.source.gram(self._merged(weights))
 
@@ -181,11 +169,6 @@ class Repeated(Matrix):
 
     def column_scale(self) -> Floats:
         return self.source.take(np.flatnonzero(np.bincount(self.places))).column_scale()
-
-    @property
-    def block_rows(self) -> int:
-        # Rows merge only within a block, so each block costs a pass over the whole source.
-        return max(1 << 20, 16 * self.source.shape[0])
 
     def entries(self) -> Any:
         return self.source.entries()[self.places]

@@ -12,7 +12,7 @@ from binomlit.data.grouping import Grouping
 from binomlit.data.labels import Labels, default_names, in_order_of, labels_of
 from binomlit.data.matrix import Dense, Floats, Indices, Matrix
 from binomlit.data.records import as_matrix, check_design
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Block, Rows, counted
 from binomlit.errors import DataError
 
 if TYPE_CHECKING:
@@ -60,10 +60,6 @@ def column_change(rows: Rows, label: str, column: int, width: int) -> Change:
     return Contrast([label], design)
 
 
-def counted(block: Block) -> Block:
-    return block if block.used.all() else block.take(np.flatnonzero(block.used))
-
-
 class Combination(Matrix):
     """Σ diag(weights) X over some designs of one shape: a derivative, or a difference."""
 
@@ -76,14 +72,8 @@ class Combination(Matrix):
     def transpose_times(self, values: Floats) -> Floats:
         return sum(X.transpose_times(weights * values) for weights, X in self.parts)  # type: ignore[return-value]
 
-    def gram(self, weights: Floats) -> Floats:
-        return self.transpose_times(self.dense().T * weights)
-
     def take(self, rows: slice | Indices) -> "Combination":
         return Combination([(weights[rows], X.take(rows)) for weights, X in self.parts])
-
-    def column_scale(self) -> Floats:
-        return np.abs(self.dense()).max(axis=0, initial=0.0)
 
 
 class Term(NamedTuple):

@@ -1,7 +1,6 @@
 """Arrays and design matrices. Kinds of data differ only in how Xβ, X'v and X'WX are formed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,19 +23,11 @@ def for_products(rows: Floats) -> Any:
     return scipy.sparse.csr_array(rows) if is_sparse else rows
 
 
-def set_by_set(gram: Callable[[Any, Floats], Floats]) -> Callable[..., Floats]:
-    """Extend a method for X'WX to a stack of weights."""
-
-    def of_stack(X: Any, weights: Floats) -> Floats:
-        return gram(X, weights) if weights.ndim == 1 else np.stack([gram(X, w) for w in weights])
-
-    return of_stack
-
-
 class Matrix(ABC):
-    """Some rows of a design. Operands may have a leading axis, for several products at once."""
+    """Some rows of a design. β and v may have a leading axis, for several products at once."""
 
     shape: tuple[int, int]
+    block_rows = 1 << 16  # how many rows to work on at a time
 
     @abstractmethod
     def times(self, beta: Floats) -> Floats:
@@ -47,21 +38,16 @@ class Matrix(ABC):
         """X'v."""
 
     @abstractmethod
-    def gram(self, weights: Floats) -> Floats:
-        """X'WX. Weights may be negative."""
-
-    @abstractmethod
     def take(self, rows: slice | Indices) -> "Matrix":
         """Those rows, in the same storage."""
 
-    @abstractmethod
+    def gram(self, weights: Floats) -> Floats:
+        """X'WX. Weights may be negative."""
+        return self.transpose_times(self.dense().T * weights)
+
     def column_scale(self) -> Floats:
         """The largest absolute value in each column; not finite if any entry is not."""
-
-    @property
-    def block_rows(self) -> int:
-        """How many rows to work on at a time."""
-        return 1 << 16
+        return np.abs(self.dense()).max(axis=0, initial=0.0)
 
     def entries(self) -> Any:
         """The entries, which must not be written to: a SciPy sparse array, if most are zero."""
@@ -104,8 +90,7 @@ class Dense(Matrix):
 
     def transpose_times(self, values: Floats) -> Floats:
         # Other threads run during `dot`, but wait for an `@` whose result is short.
-        array = self.array
-        return values.dot(array) if array.flags.forc else values @ array
+        return values.dot(self.array) if self.array.flags.forc else values @ self.array
 
     def gram(self, weights: Floats) -> Floats:
         array = self.array
@@ -129,7 +114,7 @@ class Dense(Matrix):
         return np.abs(array, dtype=float).max(axis=0, initial=0.0)
 
     @property
-    def block_rows(self) -> int:
+    def block_rows(self) -> int:  # type: ignore[override]
         # A block is read twice in a pass, and should still be in the cache the second time.
         return min(max((1 << 19) // max(self.shape[1], 1), 1 << 11), 1 << 15)
 
@@ -191,7 +176,6 @@ class Rebased(Matrix):
         sums = [self.source.transpose_times(values), values @ self.formed.T]
         return np.concatenate(sums, axis=-1)[..., self.places]
 
-    @set_by_set
     def gram(self, weights: Floats) -> Floats:
         weighted = self.formed * weights
         cross = self.source.transpose_times(weighted)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from binomlit.data.matrix import Floats, Indices, Mask, Matrix
+from binomlit.data.matrix import Floats, Indices, Mask, Matrix, everywhere
 
 T = TypeVar("T")
 
@@ -81,13 +81,12 @@ class Block(NamedTuple):
             X, places = distinct
             successes = np.bincount(places, successes, X.shape[0]).astype(float, copy=False)
             failures = np.bincount(places, failures, X.shape[0]).astype(float, copy=False)
-        block = Block(X, successes, failures, self.offset, None, self.first)
-        trials = successes + failures
-        return (
-            block
-            if np.count_nonzero(trials) == trials.size
-            else block.take(np.flatnonzero(trials), self.first)
-        )
+        return counted(Block(X, successes, failures, self.offset, None, self.first))
+
+
+def counted(block: Block) -> Block:
+    """Without the rows that count for nothing."""
+    return block if everywhere(block.used) else block.take(np.flatnonzero(block.used), block.first)
 
 
 class Rows:

@@ -49,7 +49,7 @@ def assert_same_matrix(X, want):
         lambda X: X.times(beta[0]),
         lambda X: X.transpose_times(values),
         lambda X: X.transpose_times(values[0]),
-        lambda X: X.gram(values),
+        lambda X: X.gram(values[0]),
         lambda X: X.row_squares(root),
         lambda X: X.take(rows).dense(),
         lambda X: X.take(slice(3, 5)).column_scale(),
