@@ -28,7 +28,6 @@ from binomlit.data.records import (
     Records,
     as_column,
     as_matrix,
-    check_design,
     checked_block,
     checked_records,
     one_each,
@@ -82,8 +81,8 @@ def distribute(
     filled = [chunk for chunk, size in zip(chunks, sizes) if size]
 
     # The first pass checks each chunk's design with its counts, so the first bad row is named.
-    checking = DaskRows(filled, count, _packed(partial(_read, names, data_labels, True)))
-    rows = DaskRows(filled, count, _packed(partial(_read, names, Labels(), False)))
+    checking = DaskRows(filled, count, _packed(partial(_read, names, data_labels)))
+    rows = DaskRows(filled, count, _packed(partial(_read, names, Labels())))
     records = checked_records(checking, names, data_labels, borrowed=True)._replace(rows=rows)
     return records, DesignInfo(names=names, data_labels=data_labels)
 
@@ -178,16 +177,6 @@ def _work(orders: Sequence[bytes], *chunk: Any) -> Any:
         return error  # Raised here, the quickest chunk's error would hide an earlier row's.
 
 
-def _read(
-    names: Sequence[str],
-    data_labels: Labels,
-    is_first_pass: bool,
-    first: int,
-    X: Any,
-    *columns: Any,
-) -> Block:
+def _read(names: Sequence[str], data_labels: Labels, first: int, X: Any, *columns: Any) -> Block:
     from_first = replace(data_labels, positions=range(first, sys.maxsize))
-    block = checked_block(as_matrix(X, from_first), columns, names, from_first)
-    if is_first_pass:
-        check_design(block.X, names, from_first)
-    return block._replace(first=first)
+    return checked_block(as_matrix(X, from_first), columns, names, from_first)._replace(first=first)

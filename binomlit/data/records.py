@@ -1,6 +1,7 @@
 """The record check: from the caller's arrays to blocks of valid binomial observations."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -263,16 +264,12 @@ def checked_records(
     """Check the design of rows whose counts are valid."""
     if rows.count == 0:
         raise DataError("There are no rows to fit.")
-    if borrowed:  # one reading of each block serves both
-        scales, sums = zip(*rows.each(_scale_and_checksum))
-        column_scale = np.max(scales, axis=0)
-    else:
-        column_scale = rows.column_scale()
-    if not everywhere(np.isfinite(column_scale)):
-        list(rows.each(lambda block: check_design(block.X, names, data_labels, block.first)))
-    return Records(rows, column_scale, np.sum(sums, axis=0) if borrowed else None)
 
+    def examined(block: Block) -> tuple[Floats, Any]:
+        scale = block.X.column_scale()
+        if not everywhere(np.isfinite(scale)):
+            check_design(block.X, names, data_labels, block.first)
+        return scale, checksum(block) if borrowed else None
 
-@np.errstate(invalid="ignore")
-def _scale_and_checksum(block: Block) -> tuple[Floats, Floats]:
-    return block.X.column_scale(), checksum(block)
+    scales, sums = zip(*rows.each(examined))
+    return Records(rows, reduce(np.maximum, scales), np.sum(sums, axis=0) if borrowed else None)
