@@ -126,7 +126,7 @@ def _marks(table: Table, data_labels: Labels, rows: Indices) -> dict[int, tuple[
     """The column and label of those rows that are called something like a total."""
     return {
         row: (name, cell)
-        for name, cells in table.text_in(data_labels.in_use(np.arange(table.count))[rows])
+        for name, cells in table.text_in(data_labels.in_input(rows))
         for row, cell in zip(rows.tolist(), cells)
         if isinstance(cell, str) and _AMONG_WORDS.search(cell)
     }

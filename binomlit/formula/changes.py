@@ -5,7 +5,7 @@ A term that has none is a predictor of its own, as if it were in the table: a st
 I(age >= 65), a part of a date, or a function of the whole column.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,17 +18,16 @@ from binomlit.data.design_info import Change, Combination, Contrast, Slope, colu
 from binomlit.data.matrix import Floats, Indices, Matrix
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError
+from binomlit.formula.assembly import design_matrix
 from binomlit.formula.design import Design
 from binomlit.formula.values import cells
 
 
 class Changes:
-    """`values` are those of the design's factors, and `columns` those of the table, in `rows`."""
+    """`columns` are those of the table, in the fitted `rows`."""
 
-    def __init__(
-        self, design: Design, values: Sequence[Any], columns: Mapping[str, Column], rows: Rows
-    ) -> None:
-        self.design, self.values, self.columns, self.rows = design, values, columns, rows
+    def __init__(self, design: Design, columns: Mapping[str, Column], rows: Rows) -> None:
+        self.design, self.columns, self.rows = design, columns, rows
         self.used = np.flatnonzero(rows.column(lambda block: block.used))
 
     def of(self, variables: Mapping[str, list[Any] | None]) -> Iterator[Change]:
@@ -91,13 +90,13 @@ class Changes:
                 is_bare = self.design.factors[f].source is None
                 slope = 1.0 if is_bare else derivative(partial(moved, f), x)
                 if np.nan_to_num(slope).any():
-                    slopes[f] = np.zeros_like(self.values[f])
+                    slopes[f] = np.zeros_like(self.design.fitted[f])
                     slopes[f][:, self.used] = slope
         return slopes, Slope([name], partial(self._derivative, slopes))
 
     def _as_predictor(self, f: int) -> Change:
         """A factor that is changed while its columns stay as they are."""
-        coding, values = self.design.codings[f], self.values[f]
+        coding, values = self.design.codings[f], self.design.fitted[f]
         if coding.fields is not None:
             return Slope([coding.label], lambda block: None)
         if coding.levels is not None:
@@ -132,13 +131,18 @@ class Changes:
         value = factor.at(given, len(rows))
         return cells(value).astype(float) if levels is None else value.codes_among(levels)
 
-    def _matrix(self, rows: Indices, changed: dict[int, Any], design: Any = None) -> Matrix | None:
+    def _matrix(
+        self, rows: Indices, changed: dict[int, Any], products: Any = None
+    ) -> Matrix | None:
         if not all((np.isfinite(v) if v.ndim > 1 else v >= 0).all() for v in changed.values()):
             return None
         values = [
-            changed[f] if f in changed else v.take(rows, -1) for f, v in enumerate(self.values)
+            changed[f] if f in changed else v.take(rows, -1)
+            for f, v in enumerate(self.design.fitted)
         ]
-        return (design or self.design).matrix(values, len(rows))
+        return design_matrix(
+            products or self.design.products, self.design.codings, values, len(rows)
+        )
 
     def _derivative(self, slopes: dict[int, Floats], block: Block) -> Matrix | None:
         """By the product rule: each factor's derivative in its place, and zero for other terms."""
@@ -148,7 +152,7 @@ class Changes:
                 one if any(part.factor == f for part in one.parts) else one._replace(scale=0.0)
                 for one in self.design.products
             ]
-            X = self._matrix(rows, {f: slope[:, rows]}, self.design._replace(products=products))
+            X = self._matrix(rows, {f: slope[:, rows]}, products)
             parts.append((np.ones(len(rows)), X))
         return Combination(parts) if all(X for _, X in parts) else None
 

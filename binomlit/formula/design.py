@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,44 +10,39 @@ from binomlit.data.column import Column
 from binomlit.data.matrix import Mask, Matrix
 from binomlit.errors import DataError
 from binomlit.formula.assembly import design_matrix
-from binomlit.formula.coding import Coding, Product, Term, crossed, products_of
+from binomlit.formula.coding import Coding, Term, crossed, products_of
 from binomlit.formula.model_frame import ModelFrame, quoted
 from binomlit.formula.transform import Transform
 
 
-class Design(NamedTuple):
-    terms: Sequence[Term]
-    factors: Sequence[Transform]
-    codings: Sequence[Coding]
-    products: Sequence[Product]
-    names: tuple[str, ...]
+class Design:
+    """The design that the counted rows call for. `fitted` has each factor's values in every row.
 
-    @staticmethod
-    def learn(
+    A row that does not count may have a level of its own, whose code is −1. Strata take the place
+    of the intercept.
+    """
+
+    def __init__(
+        self,
         terms: Sequence[Term],
         factors: Sequence[Transform],
         frame: ModelFrame,
         counted: Mask | None,
         is_stratified: bool = False,
-    ) -> tuple["Design", list[Any]]:
-        """The design that the counted rows call for, and each factor's values in every row.
-
-        A row that does not count may have a level of its own, whose code is −1. Strata take the
-        place of the intercept.
-        """
+    ) -> None:
+        self.terms, self.factors = terms, factors
         columns = [_judged(factor, factor(frame), frame) for factor in factors]
-        codings = [factor.coding.learnt(one, counted) for factor, one in zip(factors, columns)]
-        values = [_encoded(*pair, frame, counted) for pair in zip(codings, columns)]
-        products = products_of(terms, codings, first=is_stratified)
-        names = tuple(
+        self.codings = [factor.coding.learnt(one, counted) for factor, one in zip(factors, columns)]
+        self.fitted = [_encoded(*pair, frame, counted) for pair in zip(self.codings, columns)]
+        self.products = products_of(terms, self.codings, first=is_stratified)
+        self.names = tuple(
             name or "Intercept"
-            for one in products
+            for one in self.products
             for name in crossed((part.names for part in one.parts), ":")
         )
-        if len(set(names)) < len(names):
-            twice = Counter(names).most_common(1)[0][0]
+        if len(set(self.names)) < len(self.names):
+            twice = Counter(self.names).most_common(1)[0][0]
             raise DataError(f"Two coefficients would be named {twice!r}. Rename a column or level.")
-        return Design(terms, factors, codings, products, names), values
 
     def values(self, frame: ModelFrame) -> list[Any]:
         """Each factor's values in new rows."""

@@ -29,7 +29,6 @@ class FormulaDesignInfo(DesignInfo):
     trials: Transform | None
     offset: Transform | None
     fitted: dict[str, Column]  # the columns that the model uses, in the fitted rows
-    values: Sequence[Any]  # and each of the design's factors there
 
     def terms(self, rows: Rows) -> list[Term]:
         products = (one for one in self.design.products if one.parts)
@@ -99,7 +98,7 @@ class FormulaDesignInfo(DesignInfo):
         return None if np.isnan(counts).any() else counts
 
     def changes(self, rows: Rows) -> Iterator[Change]:
-        return Changes(self.design, self.values, self.fitted, rows).of(self._levels())
+        return Changes(self.design, self.fitted, rows).of(self._levels())
 
     @property
     def _predictors(self) -> list[Transform]:

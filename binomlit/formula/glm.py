@@ -124,15 +124,16 @@ def formula_model(
         frame.require_rows()
         screen(frame, [*(one for one in records if one and one.source), *predictors, *labels])
         counts, counted = _counts(frame, records, predictors, weight_kind)
-        design, values = Design.learn(parsed.terms, factors, frame, counted, parsed.is_stratified)
-        groups = [GroupDesign.learn(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
+        design = Design(parsed.terms, factors, frame, counted, parsed.is_stratified)
+        groups = [GroupDesign(*pair, frame, counted) for pair in zip(parsed.groups, slopes)]
     groupings = tuple(group.fitted for group in groups)
     # A row that counts for nothing may have a level that has no place in the design.
-    known = [] if counted is None else [codes >= 0 for codes in values if codes.ndim == 1]
+    known = [] if counted is None else [codes >= 0 for codes in design.fitted if codes.ndim == 1]
     if known and not np.all(known):
         kept = np.flatnonzero(np.all(known, axis=0))
         frame.keep(kept)
-        values, groupings = [v[..., kept] for v in values], tuple(g.take(kept) for g in groupings)
+        design.fitted = [values[..., kept] for values in design.fitted]
+        groupings = tuple(one.take(kept) for one in groupings)
         counts = [None if one is None else one[kept] for one in counts]
     design_info = FormulaDesignInfo(
         names=design.names,
@@ -146,10 +147,9 @@ def formula_model(
         offset=shift,
         table=table,
         fitted=frame.columns,
-        values=values,
         missing=missing,
     )
-    rows = Rows.split(Block(design.matrix(values, frame.count), *counts))
+    rows = Rows.split(Block(design.matrix(design.fitted, frame.count), *counts))
     checked = checked_records(rows, design.names, frame.data_labels, False)
     return Model._of(checked, design_info, link, weight_kind)
 

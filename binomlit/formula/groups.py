@@ -1,7 +1,7 @@
 """The terms of a formula that put rows into groups: strata(set) and (1 + x | g)."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,29 +15,26 @@ from binomlit.formula.parsing import GroupTerm
 from binomlit.formula.transform import Transform
 
 
-class GroupDesign(NamedTuple):
-    """A group term as the fitted rows fixed it, ready to encode new rows."""
+class GroupDesign:
+    """A group term as the fitted rows fixed it, ready to encode new rows.
 
-    levels: dict[str, list[Any]]  # of each of the columns whose combinations are the groups
-    cells: pd.Index  # the groups, as places among all such combinations
-    design: Design  # of the columns Z
-    fitted: Grouping
+    `levels` are those of each of the columns whose combinations are the groups, `cells` the groups'
+    places among all such combinations, and `design` that of the columns Z.
+    """
 
-    @staticmethod
-    def learn(
-        term: GroupTerm, factors: Sequence[Transform], frame: ModelFrame, counted: Mask | None
-    ) -> "GroupDesign":
+    def __init__(
+        self, term: GroupTerm, factors: Sequence[Transform], frame: ModelFrame, counted: Mask | None
+    ) -> None:
         columns = {one.label: frame.columns[one.label].as_factor() for one in term.labels}
-        levels = {name: column.levels_in_use() for name, column in columns.items()}
-        places = [columns[name].codes_among(own) for name, own in levels.items()]
-        codes, cells = pd.factorize(_cells(places, levels), sort=True)
-        chosen = np.unravel_index(cells, [len(own) + 1 for own in levels.values()])
-        labels = [[own[i] for i in at.tolist()] for own, at in zip(levels.values(), chosen)]
+        self.levels = {name: column.levels_in_use() for name, column in columns.items()}
+        places = [columns[name].codes_among(own) for name, own in self.levels.items()]
+        codes, self.cells = pd.Index(_cells(places, self.levels)).factorize(sort=True)
+        chosen = np.unravel_index(self.cells, [len(own) + 1 for own in self.levels.values()])
+        labels = [[own[i] for i in at.tolist()] for own, at in zip(self.levels.values(), chosen)]
         shown = [":".join(map(str, one)) for one in zip(*labels)] if labels[1:] else labels[0]
-        design, values = Design.learn(term.terms, factors, frame, counted)
-        Z = design.matrix(values, frame.count).dense()
-        fitted = Grouping(":".join(columns), codes, shown, Z, design.names)
-        return GroupDesign(levels, pd.Index(cells), design, fitted)
+        self.design = Design(term.terms, factors, frame, counted)
+        Z = self.design.matrix(self.design.fitted, frame.count).dense()
+        self.fitted = Grouping(":".join(columns), codes, shown, Z, self.design.names)
 
     def encode(self, frame: ModelFrame) -> Grouping:
         """A row is in a new group if its label is new, blank or not given at all."""

@@ -92,9 +92,10 @@ class ModelFrame:
 
     def keep(self, rows: Indices) -> None:
         """Go on with only those rows."""
-        positions = self.data_labels.in_use(np.arange(self.table.count))[rows]
         self.data_labels = replace(
-            self.data_labels, positions=positions, input_count=self.table.count
+            self.data_labels,
+            positions=self.data_labels.in_input(rows),
+            input_count=self.table.count,
         )
         self.columns = {name: column.take(rows) for name, column in self.columns.items()}
         self.count = len(rows)

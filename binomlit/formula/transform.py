@@ -43,6 +43,8 @@ class Transform:
     def __init__(self, expression: Expression, scope: Mapping[str, Any], table: Table) -> None:
         self.label, self.uses, self.source, self.outside, steps = expression
         self.columns = dict.fromkeys(use.name for use in self.uses)
+        # The column's name, if the expression is that column or declares it to have levels.
+        self.name = self.uses[0].name if [u.how for u in self.uses] == ["declared"] else self.label
         found = {
             name: resolve(name, role, scope, table, self.columns) for name, role in self.outside
         }
@@ -60,11 +62,6 @@ class Transform:
             self.is_elementwise &= is_ours and name != "lag" or type(found.get(name)) is np.ufunc
         # Unless it is elementwise: the fitted rows' columns, and the value in them.
         self.fitted: tuple[list[Column], Column] | None = None
-
-    @property
-    def name(self) -> str:
-        """The column's name, if the expression is that column or declares it to have levels."""
-        return self.uses[0].name if [use.how for use in self.uses] == ["declared"] else self.label
 
     def learn(self, frame: ModelFrame, repeats: Floats) -> None:
         """Fix any mean, scale or knots at what they would be if each row were repeated so often."""
