@@ -85,8 +85,9 @@ class Block(NamedTuple):
 
 
 def counted(block: Block) -> Block:
-    """Without the rows that count for nothing."""
-    return block if everywhere(block.used) else block.take(np.flatnonzero(block.used), block.first)
+    """Without the rows that count for nothing. A count of nan stays, so that its sums are nan."""
+    kept = block.weigh(block.trials) != 0
+    return block if everywhere(kept) else block.take(np.flatnonzero(kept), block.first)
 
 
 class Rows:
