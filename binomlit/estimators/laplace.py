@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from binomlit.data.matrix import Floats, Indices
 from binomlit.errors import DataError
 from binomlit.estimators.marginal import GroupedRows, Marginal, pieces
-from binomlit.fitting.information import inverse_factor
+from binomlit.fitting.information import conditioned_factor, inverse_factor
 from binomlit.fitting.newton import OptimiserResult, line_search
 from binomlit.likelihood.binomial import Point
 
@@ -74,8 +74,7 @@ class Curvature:
         self.shares = layout.table(cells / self.diagonal[layout.cell_rows])
         sums = np.bincount(layout.pairs.ravel(), np.tile(weights, len(layout.pairs) ** 2), rest**2)
         own = np.eye(rest) + sums.reshape(rest, rest) * np.outer(scale, scale)
-        factor = inverse_factor(own - layout.table(cells).T @ self.shares)
-        self.factor = np.full_like(own, np.nan) if factor is None else factor
+        self.factor = conditioned_factor(own - layout.table(cells).T @ self.shares)[0]
         self.log_det = np.log(self.diagonal).sum() - 2 * np.log(self.factor.diagonal()).sum()
 
     def solve(self, vector: Floats) -> Floats:
@@ -192,13 +191,16 @@ class Laplace(Marginal):
             curvature,
         )
 
-    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
+    def posterior(
+        self, theta: Floats, codes: list[Indices], Z: Floats, with_variances: bool = False
+    ) -> tuple[Floats, Any]:
         integrand = Integrand(self.rows, self.layout, theta)
-        u = integrand.mode(self.start)[0][self.layout.places_of(codes)]
-        return np.vecdot(Z[:, self.layout.order] * integrand.sds, u.T)
-
-    def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        integrand = Integrand(self.rows, self.layout, theta)
-        entries = integrand.mode(self.start)[2].inverse(self.layout.places_of(codes))
+        u, _, curvature = integrand.mode(self.start)
+        places = self.layout.places_of(codes)
         loads = Z[:, self.layout.order] * integrand.sds
-        return np.einsum("ia,abi,ib->i", loads, entries, loads)
+        variances = (
+            np.einsum("ia,abi,ib->i", loads, curvature.inverse(places), loads)
+            if with_variances
+            else None
+        )
+        return np.vecdot(loads, u[places].T), variances

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -107,12 +107,13 @@ class Marginal(ABC):
         return copy(self)
 
     @abstractmethod
-    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        """Of z'b given the data, for rows in any of the groups. One row of Z may serve for all."""
+    def posterior(
+        self, theta: Floats, codes: list[Indices], Z: Floats, with_variances: bool = False
+    ) -> tuple[Floats, Any]:
+        """The modes of z'b given the data and, if asked, the variances from the curvature there.
 
-    @abstractmethod
-    def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        """Of the same z'b, from the curvature at the modes."""
+        The rows may be in any of the groups. One row of Z may serve for all.
+        """
 
     def refine(self) -> bool:
         """Integrate more finely from now on, if the last value needed it. Says whether it did."""

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from binomlit.data.grouping import Grouping
-from binomlit.data.matrix import Floats, Indices
+from binomlit.data.matrix import Floats
 from binomlit.data.rows import Block, Rows
 from binomlit.errors import DataError, FitError, NoMaximumError
 from binomlit.estimators.laplace import Laplace
@@ -251,7 +252,9 @@ def _with_laplace_error(estimate: "MixedEstimate", names: Sequence[str]) -> "Mix
 
     shift, errors = np.zeros(len(transform)), errors_of(estimate.theta_cov_factor)
     for j in np.flatnonzero(L.diagonal()):
-        others = estimate.criterion.modes(estimate.theta, rows.codes, 1 - np.eye(len(L))[[j]])
+        others, _ = estimate.criterion.posterior(
+            estimate.theta, rows.codes, 1 - np.eye(len(L))[[j]]
+        )
         alone = replace(
             rows,
             Z=rows.Z[:, [j]],
@@ -325,26 +328,20 @@ class MixedEstimate(Estimate):
         for count, z in zip(sizes, self.term_transform):
             # One row for each group, with this term alone. Its other groups do not matter.
             rows = [np.arange(count) % size for size in sizes], z[None]
-            variances = self.criterion.variances(self.theta, *rows)
-            yield self.criterion.modes(self.theta, *rows), np.sqrt(variances)
+            modes, variances = self.criterion.posterior(self.theta, *rows, with_variances=True)
+            yield modes, np.sqrt(variances)
 
-    def group_part(self, groupings: Sequence[Grouping], theta: Floats | None = None) -> Floats:
-        """For any rows, z'b at the modes of their known groups, at the estimated θ or another."""
-        return self.criterion.modes(self.theta if theta is None else theta, *self._known(groupings))
-
-    def group_variance(self, groupings: Sequence[Grouping]) -> Floats:
-        """The variance of `group_part`'s z'b given the data, at the estimated θ."""
-        return self.criterion.variances(self.theta, *self._known(groupings))
-
-    def _known(self, groupings: Sequence[Grouping]) -> tuple[list[Indices], Floats]:
-        """For each random term the rows' groups; and the working Z, zero in a new group."""
+    def group_part(
+        self, groupings: Sequence[Grouping], theta: Floats, with_variances: bool = False
+    ) -> tuple[Floats, Any]:
+        """For any rows, z'b at the modes and, if asked, its variance. Both are 0 in a new group."""
         codes = [np.maximum(one.codes, 0) for one in groupings for _ in one.terms]
         Z = np.hstack([one.Z * (one.codes >= 0)[:, None] for one in groupings])
-        return codes, Z @ self.term_transform
+        return self.criterion.posterior(theta, codes, Z @ self.term_transform, with_variances)
 
     @cached_property
     def _fitted_group_part(self) -> Floats:
-        return self.group_part(self.groupings)
+        return self.group_part(self.groupings, self.theta)[0]
 
     def eta(self, block: Block) -> Floats:
         return super().eta(block) + self._fitted_group_part[block.span]

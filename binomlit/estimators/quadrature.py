@@ -215,17 +215,16 @@ class Quadrature(Marginal):
                 )
         return True
 
-    def _posterior(self, theta: Floats) -> tuple[Floats, Floats]:
-        """For each group, the mode of b and a factor of its covariance."""
+    def posterior(
+        self, theta: Floats, codes: list[Indices], Z: Floats, with_variances: bool = False
+    ) -> tuple[Floats, Any]:
+        # For each group, the mode of b and a factor of its covariance.
         L, count = self.rows.split(theta)[1], self.rows.sizes[0]
         modes, factors = np.empty((count, len(L))), np.empty((count, *L.shape))
         for batch, start in zip(self.batches, self.starts):
             u, R = Integrand(self.rows, batch, theta).modes(start, 1e-9)
             modes[batch.groups], factors[batch.groups] = u[batch.places] @ L.T, L @ R[batch.places]
-        return modes, factors
-
-    def modes(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        return np.vecdot(Z, self._posterior(theta)[0][codes[0]])
-
-    def variances(self, theta: Floats, codes: list[Indices], Z: Floats) -> Floats:
-        return np.square(Z[:, None] @ self._posterior(theta)[1][codes[0]]).sum(axis=(1, 2))
+        variances = (
+            np.square(Z[:, None] @ factors[codes[0]]).sum(axis=(1, 2)) if with_variances else None
+        )
+        return np.vecdot(Z, modes[codes[0]]), variances

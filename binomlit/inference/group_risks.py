@@ -72,14 +72,14 @@ def predict(
     def eta_and_sd(theta: Floats) -> Floats:
         fixed = rows.column(lambda block: block.eta(transform @ theta[: transform.shape[1]]))
         sd = np.linalg.norm(unknown @ estimate.random_factor(theta), axis=1)
-        return np.stack([fixed + estimate.group_part(groupings, theta), sd])
+        return np.stack([fixed + estimate.group_part(groupings, theta)[0], sd])
 
     eta, sd = here = eta_and_sd(estimate.theta)
     eta += 0 * rows.column(lambda block: estimate.linear(block.X))  # nan where x'β is undetermined
     p, slope, slope_in_sd = averaged(estimate.link, eta, sd)
     # A change in the sd counts as the change in η that would move p as far.
     exchange = slope_in_sd / np.where(slope > 0, slope, 1.0)
-    variances = np.tile(estimate.group_variance(groupings), (2, 1))
+    variances = np.tile(estimate.group_part(groupings, estimate.theta, True)[1], (2, 1))
     for direction in estimate.theta_cov_factor.T:
         of_eta, of_sd = (eta_and_sd(estimate.theta + STEP * direction) - here) / STEP
         variances += of_eta**2, (of_eta + exchange * of_sd) ** 2

@@ -291,7 +291,7 @@ def test_laplace_against_dense_matrices(is_sparse, monkeypatch):
     at_mode = stats.binom.logpmf(table.y, table.m, p).sum() - u @ u / 2
     assert fit.loglik == pytest.approx(at_mode - np.linalg.slogdet(H)[1] / 2, abs=1e-6)
     assert_allclose(effects.se, sds * np.sqrt(np.linalg.inv(H).diagonal()))
-    variances = fit._estimate.group_variance(fit._estimate.groupings)
+    _, variances = fit._estimate.group_part(fit._estimate.groupings, fit._estimate.theta, True)
     assert_allclose(variances, np.vecdot(A @ np.linalg.inv(H), A))
 
 
