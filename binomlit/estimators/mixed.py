@@ -21,7 +21,8 @@ from binomlit.fitting.estimate import Estimate, Refit
 from binomlit.fitting.information import conditioned_factor
 from binomlit.fitting.mle import MLEstimate, maximum_likelihood
 from binomlit.fitting.newton import OptimiserResult
-from binomlit.likelihood.binomial import Likelihood
+from binomlit.fitting.subsample import gathered
+from binomlit.likelihood.binomial import Likelihood, substitute
 
 # The most terms that may vary with one factor, and the most entries in the design.
 MOST_TERMS, MOST_ENTRIES = 4, 200_000_000
@@ -80,7 +81,7 @@ def mixed(
         theta_cov_factor=factor,
         cov_factor=fixed.basis.transform @ factor[: len(fixed.theta)],
         iterations=best.iterations,
-        maximum=float(best.point.value),
+        relative_loglik=float(best.point.value),
         fixed=fixed,
         gain=float(best.point.value - at_zero),
         term_transform=transform,
@@ -96,28 +97,23 @@ def _grouped_rows(fixed: MLEstimate, groupings: Sequence[Grouping]) -> tuple[Gro
             f"With random effects the design may have {MOST_ENTRIES:,} entries, and this one has "
             f"{rows.count:,} rows of {transform.shape[1]:,}. Make a large factor random too."
         )
-
-    def of_block(block: Block) -> Floats:
-        ones = np.ones(len(block.failures))
-        counts = block.weigh(np.array([block.successes, block.failures, ones]))
-        return np.vstack([counts, block.offsets, block.X.times(transform.T)])
-
-    table = rows.column(of_block)
-    used = np.flatnonzero(table[0] + table[1])
-    table, groupings = table.take(used, axis=1), [one.take(used) for one in groupings]
-    if (fractional := np.flatnonzero(table[2] % 1)).size:
+    weights = rows.column(lambda block: block.weigh(block.used.astype(float)))
+    for row in np.flatnonzero(weights % 1)[:1].tolist():
         raise DataError(
             "With random effects a weight must be a whole number, which repeats its row within its "
-            f"group, but row {used[fractional[0]]} has {table[2, fractional[0]]:g}.",
-            int(used[fractional[0]]),
+            f"group, but row {row} has {weights[row]:g}.",
+            row,
         )
-    _check_groupings(groupings, *table[:2])
+    used = np.flatnonzero(weights)
+    block = gathered(substitute(rows, transform)).take(used)
+    groupings = [one.take(used) for one in groupings]
+    _check_groupings(groupings, block.successes, block.failures)
     T = block_diag(*map(_orthonormalising, groupings))
     grouped = GroupedRows(
-        X=np.ascontiguousarray(table[4:].T),
+        X=np.ascontiguousarray(block.X.dense()),
         Z=np.hstack([one.Z for one in groupings]) @ T,
-        counts=table[:2],
-        offset=table[3],
+        counts=np.array([block.successes, block.failures]),
+        offset=block.offsets,
         link=fixed.link,
         codes=[one.codes for one in groupings for _ in one.terms],
         sizes=[len(one.levels) for one in groupings for _ in one.terms],
@@ -291,7 +287,7 @@ class MixedEstimate(Estimate):
     noise = TOLERANCE
 
     criterion: Marginal
-    maximum: float  # of the criterion
+    relative_loglik: float = np.nan  # kept, since the integral is costly
     fixed: MLEstimate  # the fit with no random effects
     gain: float  # in log-likelihood, over that
     theta_cov_factor: Floats  # of the inverse observed information; an sd of zero is held there
@@ -347,10 +343,6 @@ class MixedEstimate(Estimate):
         return super().eta(block) + self._fitted_group_part[block.span]
 
     @property
-    def relative_loglik(self) -> float:
-        return self.maximum
-
-    @property
     def loglik(self) -> float:
         return self.fixed.loglik + self.gain
 
@@ -393,7 +385,7 @@ class MixedEstimate(Estimate):
             values = np.full(len(held), max(sd, 0.0) / np.linalg.norm(T[term]))
             best = _best_refit(search, start, held, values)
             last_sd, start = sd, best.theta
-            return math.sqrt(self.statistic(self.maximum - best.point.value))
+            return math.sqrt(self.statistic(self.relative_loglik - best.point.value))
 
         return distance
 
