@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats, Mask, Matrix, Sparse
@@ -21,6 +20,7 @@ from binomlit.fitting.rank import Basis
 from binomlit.fitting.separation.decision import LOGIT, Separation, find_cone
 from binomlit.fitting.subsample import gathered
 from binomlit.likelihood.binomial import Likelihood
+from binomlit.likelihood.mass import saturated_log_mass
 
 CONSTANT = (
     "Constant within every stratum that has both outcomes: {}. The strata already allow for such a "
@@ -158,10 +158,6 @@ def _recession_cone(likelihood: ConditionalLikelihood, basis: Basis) -> tuple[An
     return cone, np.isin(np.arange(len(strata)), tied)
 
 
-def _log_ways(successes: Floats, failures: Floats) -> Floats:
-    return -scipy.special.betaln(successes + 1, failures + 1) - np.log1p(successes + failures)
-
-
 def _signs(cone: Any, contrasts: Floats) -> Floats:
     """Which way each goes to infinity. The cone may have intercepts after the coefficients."""
     intercepts = len(cone.subspace.vectors) - contrasts.shape[1]
@@ -188,11 +184,14 @@ class ConditionalEstimate(Estimate):
 
     @property
     def loglik(self) -> float:
-        """Added into one count, the repeats of a row could be ordered in more ways than apart."""
+        """Added into one count, the repeats of a row could be ordered in more ways than apart.
+
+        The two masses have the same p = y/m, so only their binomial coefficients differ.
+        """
         return self.relative_loglik + self.rows.total(
             lambda block: np.sum(
-                block.weigh(_log_ways(block.successes, block.failures))
-                - _log_ways(block.weigh(block.successes), block.weigh(block.failures))
+                block.weigh(saturated_log_mass(block.successes, block.failures))
+                - saturated_log_mass(block.weigh(block.successes), block.weigh(block.failures))
             )
         )
 
