@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from binomlit.data.design_info import counted
 from binomlit.data.matrix import Floats, Mask
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Block, Rows, counted
 from binomlit.errors import FitError, NoMaximumError
 from binomlit.estimators.beta_binomial_likelihood import (
     AT_ZERO,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binomlit.data.design_info import Change, Contrast, DesignInfo, Slope, counted
+from binomlit.data.design_info import Change, Contrast, DesignInfo, Slope
 from binomlit.data.matrix import Dense, Floats
 from binomlit.data.progress import tracked
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Block, Rows, counted
 from binomlit.errors import FitError, warn
 from binomlit.fitting.estimate import Estimate
 from binomlit.fitting.separation.sides import uneven

@@ -13,9 +13,8 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import gammaln, softmax
 
-from binomlit.data.design_info import counted
 from binomlit.data.matrix import Floats, Indices, Mask
-from binomlit.data.rows import Block
+from binomlit.data.rows import Block, counted
 from binomlit.errors import DataError, FitError
 from binomlit.estimators.conditional import ConditionalEstimate, as_counts
 from binomlit.fitting.estimate import Estimate

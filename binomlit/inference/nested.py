@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from binomlit.data.coded import Repeated
-from binomlit.data.design_info import DesignInfo, counted
+from binomlit.data.design_info import DesignInfo
 from binomlit.data.grouping import Grouping
 from binomlit.data.matrix import Dense, Floats
-from binomlit.data.rows import Block, Rows
+from binomlit.data.rows import Block, Rows, counted
 from binomlit.estimators.conditional import ConditionalEstimate
 from binomlit.estimators.mixed import MixedEstimate
 from binomlit.estimators.quasi import binomial_fit, discounted

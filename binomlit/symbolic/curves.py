@@ -52,14 +52,12 @@ def named_curve(link: object) -> sp.Expr:
 
 def in_eta(expression: object) -> sp.Expr:
     """The expression with `eta` for its one symbol, and its decimals read as exact fractions."""
-    if (
-        not isinstance(expression, sp.Expr)
-        or expression.is_Matrix
-        or isinstance(expression, sp.Lambda)
-    ):
+    if isinstance(expression, sp.Lambda):
+        expression = expression.expr
+    if not isinstance(expression, sp.Expr) or expression.is_Matrix:
         raise TypeError(
             "p must be a SymPy expression in one symbol, such as 1 / (1 + sympy.exp(-eta)). "
-            f"Text and functions are never evaluated; got {expression!r}."
+            f"Text and Python functions are never evaluated; got {expression!r}."
         )
     symbols = sorted(expression.free_symbols, key=str)
     if not symbols:

@@ -156,7 +156,5 @@ def test_a_curve_that_is_no_link_is_refused(curve, message):
 def test_text_is_never_evaluated():
     with pytest.raises(TypeError, match="never evaluated"):
         bl.Link.from_sympy("1 / (1 + exp(-x))")
-    with pytest.raises(TypeError, match="expression in one symbol"):
-        bl.Link.from_sympy(sp.Lambda(x, LOGISTIC))
     with pytest.raises(ValueError, match="never evaluated"):
         bl.symbolic.derive("1 / (1 + exp(-x))")
