@@ -38,7 +38,8 @@ def maximum_from_subsample(original: Likelihood) -> Maximum | None:
     if near is None:
         return None
     (likelihood, basis, start), iterations = near
-    result = maximise(FisherScoring(_for_steps(likelihood)), start, 3, LAST_STEP)
+    scoring = IntegratedScore if likelihood.link.canonical else FisherScoring
+    result = maximise(scoring(likelihood), start, 3, LAST_STEP)
     term_scale = original.column_scale @ np.abs(basis.transform)
     factor, proved = certified_factor(result.point, likelihood.column_scale, term_scale)
     if not (result.converged and proved):
@@ -61,7 +62,7 @@ def subsample_start(likelihood: Likelihood, tolerance: float) -> tuple[StartingP
     if basis.aliased or not rough.converged:
         return None
     whole = likelihood if basis.is_plain else likelihood.with_columns(basis.transform)
-    quick = _for_steps(whole)
+    quick: Any = IntegratedScore(whole) if whole.link.canonical else whole
     first_step = ascent_step(rough.point.information, quick.at(rough.theta, "none").score)
     near = maximise(Secant(quick), rough.theta + first_step, FEW_ITERATIONS, tolerance)
     if not near.converged:
@@ -106,10 +107,6 @@ def gathered(rows: Rows) -> Block:
     return Block(Dense(X), successes, failures, offset)
 
 
-def _for_steps(likelihood: Likelihood) -> Any:
-    return IntegratedScore(likelihood) if likelihood.link.canonical else likelihood
-
-
 class IntegratedScore:
     """The logit likelihood's exact derivatives, with ℓ from them by the trapezium rule.
 
@@ -117,12 +114,12 @@ class IntegratedScore:
     """
 
     def __init__(self, likelihood: Likelihood) -> None:
-        self.link = replace(likelihood.link, terms=partial(logit_terms, with_logs=False))
-        self.likelihood = replace(likelihood, link=self.link)
+        link = replace(likelihood.link, terms=partial(logit_terms, with_logs=False))
+        self.likelihood = replace(likelihood, link=link)
         self.column_scale = likelihood.column_scale
         self.best: tuple[Floats, Point] | None = None
 
-    def at(self, theta: Floats, kind: InformationKind) -> Point:
+    def at(self, theta: Floats, kind: InformationKind = "observed") -> Point:
         point = self.likelihood.at(theta, kind)
         if self.best is None:  # ℓ's size stands for that of the sums, which the trials bound
             point.value = -self.likelihood.rows.total(lambda block: block.trials.sum())
@@ -168,5 +165,4 @@ class FisherScoring:
         self.likelihood, self.column_scale = likelihood, likelihood.column_scale
 
     def at(self, theta: Floats) -> Point:
-        canonical = self.likelihood.link.canonical
-        return self.likelihood.at(theta, "observed" if canonical else "expected")
+        return self.likelihood.at(theta, "expected")
