@@ -155,8 +155,7 @@ class Estimate:
     def coef(self) -> Floats:
         """The coefficients as they are reported."""
         coef = self.beta.copy()
-        if self.basis.aliased:
-            coef[list(self.basis.aliased)] = np.nan
+        coef[list(self.basis.aliased)] = np.nan
         return coef
 
     @property
@@ -200,8 +199,7 @@ class Estimate:
         """η for a block of `rows`."""
         if block.used.all():
             return block.eta(self.beta)
-        eta = np.where(block.used, block.X.times(self.beta), self.linear(block.X))
-        return eta if block.offset is None else eta + block.offset
+        return np.where(block.used, block.X.times(self.beta), self.linear(block.X)) + block.offsets
 
     @np.errstate(all="ignore")
     def terms(self, block: Block) -> LinkTerms:

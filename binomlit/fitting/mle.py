@@ -38,6 +38,8 @@ from binomlit.likelihood.links import LinkTerms
 def find_maximum(likelihood: Likelihood, may_be_separated: bool = True) -> Maximum:
     """The highest point of a likelihood, which may lie at infinity.
 
+    Where there is none, the `NoMaximumError` always has a height.
+
     Implements: existence-theorem (chapter 7).
     """
     link, scale = likelihood.link, likelihood.column_scale
@@ -80,7 +82,7 @@ def _limit_under_separation(likelihood: Likelihood, basis: Basis, cone: Cone) ->
     try:
         maximum = find_maximum(overlap.with_columns(finite), may_be_separated=False)
     except NoMaximumError as error:
-        error.height = None if error.height is None else error.height + loglik
+        error.height = cast(float, error.height) + loglik
         raise
     if maximum.basis.aliased:
         raise FitError(
@@ -191,8 +193,6 @@ def maximum_likelihood(rows: Rows, likelihood: Likelihood) -> "MLEstimate":
             separated_loglik=maximum.separated_loglik,
             unused=_signs_of_unused(rows, cone),
         )
-    if not estimate.active_tolerance:
-        return estimate
     active = log_link.active_set(rows, estimate.eta, estimate.active_tolerance)
     return replace(estimate, active_set=active)
 
@@ -274,9 +274,7 @@ class MLEstimate(Estimate):
         try:
             maximum = find_maximum(smaller)
         except NoMaximumError as error:
-            if error.height is None:
-                raise
-            return Refit(np.full_like(origin, np.nan), error.height, None)
+            return Refit(np.full_like(origin, np.nan), cast(float, error.height), None)
         return Refit(origin + directions @ maximum.beta, maximum.relative_loglik, None)
 
 
@@ -328,19 +326,15 @@ class Separated(MLEstimate):
         return super()._warm_refit(contrasts, values, start)
 
 
+@np.errstate(invalid="ignore")
 def limits(finite: Floats, signs: Floats) -> Floats:
     """The finite value where the sign is zero, and otherwise ±inf or nan."""
-    infinite = np.where(np.isnan(signs), np.nan, np.copysign(np.inf, signs))
-    return np.where((signs == 0) | np.isnan(finite), finite, infinite)
+    return np.where((signs == 0) | np.isnan(finite), finite, signs * np.inf)
 
 
 def _signs_of_unused(rows: Rows, cone: Cone) -> tuple[Indices, Floats]:
     """Settled beforehand, since the cone reads all the rows and `eta` is asked of one block."""
-
-    def of_block(block: Block) -> tuple[Indices, Matrix]:
-        unused = np.flatnonzero(~block.used)
-        return block.first + unused, block.X.take(unused)
-
-    positions, designs = zip(*rows.each(of_block))
+    positions = rows.column(lambda block: block.first + np.flatnonzero(~block.used))
+    designs = list(rows.each(lambda block: keep(block, ~block.used).X))
     signs = [cone.signs(X) if X.shape[0] else np.zeros(0) for X in designs]
-    return np.concatenate(positions), np.concatenate(signs)
+    return positions, np.concatenate(signs)
