@@ -19,5 +19,5 @@ def progress_bar(total: int, wanted: bool, title: str | None = None, items: Any 
 
 
 def tracked(items: Collection[Any], title: str) -> Any:
-    """The items one by one, with a bar that counts them."""
-    return progress_bar(len(items), True, title, items)
+    """The items one by one, with a bar that counts them if there are several."""
+    return progress_bar(len(items), len(items) > 1, title, items)

@@ -155,7 +155,8 @@ class Estimate:
     def coef(self) -> Floats:
         """The coefficients as they are reported."""
         coef = self.beta.copy()
-        coef[list(self.basis.aliased)] = np.nan
+        if self.basis.aliased:
+            coef[list(self.basis.aliased)] = np.nan
         return coef
 
     @property

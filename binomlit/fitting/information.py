@@ -28,7 +28,7 @@ def ascent_step(information: Floats, score: Floats) -> Floats:
     """
     factor = ascent_factor(information)
     if score.ndim == 1:
-        return factor @ (score @ factor)
+        return factor.dot(score.dot(factor))
     steps = np.einsum(
         "sab,sb->sa", factor, np.einsum("sab,sa->sb", factor, np.asfortranarray(score))
     )

@@ -193,6 +193,8 @@ def maximum_likelihood(rows: Rows, likelihood: Likelihood) -> "MLEstimate":
             separated_loglik=maximum.separated_loglik,
             unused=_signs_of_unused(rows, cone),
         )
+    if not estimate.active_tolerance:
+        return estimate
     active = log_link.active_set(rows, estimate.eta, estimate.active_tolerance)
     return replace(estimate, active_set=active)
 

@@ -234,10 +234,10 @@ class Contours:
                 else Point(self.origin + self.direction.dot(change), self.direction, 0.0)
             )
             factor = inverse_factor(here.information + multiplier * psi.information)
-            if factor is None or not np.isfinite(here.value + psi.value):
+            if factor is None or not math.isfinite(here.value + psi.value):
                 return None
             # In the factor's coordinates, the quadratic's contours are spheres around `newton`.
-            newton, outward = here.score @ factor, psi.score @ factor
+            newton, outward = here.score.dot(factor), psi.score.dot(factor)
             least_depth = self.maximum - here.value - newton.dot(newton) / 2
             se = np.sqrt(outward.dot(outward))
             if side:
@@ -246,7 +246,7 @@ class Contours:
                 radius = -(psi.value + outward.dot(newton)) / se
             multiplier = radius / se
             step = newton + outward * multiplier
-            move = factor @ step
+            move = factor.dot(step)
             if self.loose:
                 move /= max(
                     self.loose.rows.each(partial(_overreach, self.loose.link, change, move))
