@@ -112,7 +112,7 @@ class AdjustedScore:
         counts = variance * rows.weight > NEGLIGIBLE_LEVERAGE
         return (
             rows.X.transpose_times(variance * factor) / 2,
-            np.where(counts, variance * (rise * rise + fall * fall), 0.0).max(-1, initial=0.0),
+            (variance * (rise * rise + fall * fall)).max(-1, initial=0.0, where=counts),
             variance.max(-1, initial=0.0),
         )
 

@@ -1,6 +1,7 @@
 """The maximum likelihood estimate: finite, on the boundary p = 1, or at infinity (chapters 5, 7).
 
-`find_maximum` is the whole of an ordinary fit. The fallbacks follow it, and then the estimate.
+`find_maximum` is the whole of an ordinary fit, and the fallbacks follow it. `maximum_likelihood`
+calls it, and turns its answer into an estimate.
 """
 
 from dataclasses import dataclass, replace

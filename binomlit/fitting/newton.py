@@ -15,17 +15,17 @@ from binomlit.fitting.start import StartingPoint
 from binomlit.likelihood.binomial import Likelihood, Point
 
 # The loop stops on the step in η. Under separation the score and the gain both vanish while the
-# step does not, so neither of them would do.
+# step does not, so neither of them would do. This is the default tolerance.
 NEGLIGIBLE_STEP = 1e-9
+# The tolerance of an ordinary fit. It is tighter, since the standard errors come from the
+# information before the last step, and so are good to about that step's size.
+LAST_STEP = 1e-11
 # A step this small that has stopped shrinking is rounding error.
 NOISY_STEP = 1e-7
 # The relative error of a sum over many rows. A loss smaller than this is no loss.
 ROUNDING = 1e-12
 # Ordinary data converge in under ten steps. After this many, it is cheaper to ask why.
 FEW_ITERATIONS = 14
-# The tolerance of an ordinary fit. It is tighter, since the standard errors come from the
-# information before the last step, and so are good to about that step's size.
-LAST_STEP = 1e-11
 
 
 class Objective(Protocol):
@@ -168,7 +168,7 @@ def certify(
 def certified_factor(point: Point, column_scale: Floats, term_scale: Floats) -> tuple[Floats, Any]:
     """The inverse information's factor, and whether a negligible step here rules out separation.
 
-    After a Newton step the row scores u − wΔη are orthogonal to X. A negligible step changes no
+    After a Newton step the row scores ℓ′ − WΔη are orthogonal to X. A negligible step changes no
     sign among them, and then no direction can raise every row at once. The proof holds only if
     rounding error could not have hidden a real step. In each working column that error is in
     proportion to `term_scale`, the size of what was summed to make the column.

@@ -34,7 +34,7 @@ def find_start(likelihood: Likelihood) -> StartingPoint:
     width = len(likelihood.column_scale)
     regression = empirical_regression(likelihood)
     factor, has_full_rank = conditioned_factor(regression.information)
-    if has_full_rank:
+    if has_full_rank:  # the start is (X'WX)⁻¹X'Wz, from the factor that is already at hand
         return StartingPoint(likelihood, Basis(np.eye(width)), factor @ (regression.score @ factor))
     sizes = likelihood.column_scale[likelihood.column_scale > 0]
     if not ((sizes > 1 / WIDEST_SCALE) & (sizes < WIDEST_SCALE)).all():
@@ -75,8 +75,8 @@ def empirical_regression(likelihood: Likelihood) -> Point:
 def padded_shares(block: Block) -> tuple[Floats, Floats]:
     """Each row's share of successes, kept off 0 and 1, and its weight m p (1 − p) at that share.
 
-    The part of a count that is added to each side is a half in large groups. A tenth for single
-    trials gets typical slopes about right.
+    The successes and the failures each get m/(2m + 8) more. That is a half in large groups, and a
+    tenth for single trials, which gets typical slopes about right.
     """
     trials = block.trials
     added = (trials + 1e-200) / (2 * trials + 8)  # in a stack, a row can be empty

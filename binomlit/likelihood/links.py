@@ -174,7 +174,8 @@ def logit_terms(eta: Floats, with_logs: bool = True) -> LinkTerms:
     p, q = 1 / (1 + against), 1 / (1 + odds)
     variance = p * q
     if not with_logs:
-        return LinkTerms(0 * p, 0 * q, q, p, variance, variance)
+        zeros = 0 * p
+        return LinkTerms(zeros, zeros, q, p, variance, variance)
     # Working in place is a tenth of the time of a large fit.
     shared = np.log1p(np.minimum(odds, against), out=odds)
     log_p = np.minimum(eta, 0, out=against)
