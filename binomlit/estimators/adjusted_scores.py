@@ -79,7 +79,7 @@ class AdjustedScore:
             sums.information if link.canonical else moments.total(lambda r: r.X.gram(r.weight))
         )
         factor, is_conditioned = conditioned_factor(expected)
-        parts, *extremes = zip(*moments.each(partial(self._share, factor)))
+        parts, sensitivities, variances = zip(*moments.each(partial(self._share, factor)))
         adjustment = reduce(np.add, parts)
         if self.method == "median_bias":
             adjustment += np.vecdot(
@@ -95,7 +95,8 @@ class AdjustedScore:
             expected,
             factor,
             is_conditioned,
-            *(reduce(np.maximum, by_block) for by_block in extremes),
+            reduce(np.maximum, sensitivities),
+            reduce(np.maximum, variances),
         )
 
     @np.errstate(all="ignore")
@@ -172,8 +173,9 @@ def median_shift(moments: Any, cov_factor: Floats, transform: Floats) -> Floats:
 def _row_moments(link: Link, theta: Floats, block: Block) -> RowMoments:
     trials, terms = block.trials, link.terms(block.eta(theta))
     weight = trials * terms.bend_p if link.canonical else row_expected(trials, terms)
-    skew = _zero_where_flat(weight * (terms.rise - terms.fall), terms)
-    slope = skew if link.canonical else weight_slope(trials, terms)
+    slope = skew = weight * (terms.rise - terms.fall)
+    if not link.canonical:
+        slope, skew = weight_slope(trials, terms), _zero_where_flat(skew, terms)
     return RowMoments(block.X, sums_of_terms(block, terms, "observed"), terms, weight, slope, skew)
 
 

@@ -204,12 +204,12 @@ class Contours:
         radius, skew = math.sqrt(2 * depth), 0 * self.tangent
         for column, side in enumerate((-1, 1)):
             guess = side * radius * self.tangent
-            if np.isnan(row[column]) and (end := self.furthest_point(guess + skew, side, depth)):
+            if math.isnan(row[column]) and (end := self.furthest_point(guess + skew, side, depth)):
                 row[column] = end.value if end.error <= TOLERANCE * radius else np.nan
                 # Skewness moves both limits the same way, so the first shows where the second is.
                 skew = (end.change - guess) * self.tangent.any()
         start = -self.origin * self.tangent / (self.direction.dot(self.tangent) or 1)
-        if np.isnan(row[2]) and (null := self.furthest_point(start)):
+        if math.isnan(row[2]) and (null := self.furthest_point(start)):
             root = math.sqrt(2 * null.depth / estimate.dispersion)
             is_close = null.error <= _allowed_error(root) * root * estimate.dispersion
             if is_close and (self.loose or estimate.is_concave(null.depth)):
