@@ -57,7 +57,7 @@ class SeparationWarning(FitWarning):
 
 def one_of(choices: Collection[Any], value: Any, argument: str) -> Any:
     """The value, or an error that lists what the argument could have been."""
-    if not any(isinstance(value, Hashable) and value == choice for choice in choices):
+    if not (isinstance(value, Hashable) and value in tuple(choices)):
         shown = ", ".join(map(repr, list(choices)[:12])) + ", ..." * (len(choices) > 12)
         raise ValueError(f"{argument} must be one of {shown}; got {value!r}.")
     return value

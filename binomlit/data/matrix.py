@@ -1,6 +1,7 @@
 """Arrays and design matrices. Kinds of data differ only in how Xβ, X'v and X'WX are formed."""
 
 from abc import ABC, abstractmethod
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,10 @@ class Matrix(ABC):
 
     def row_squares(self, cov_factor: Floats) -> Floats:
         """x'Vx for each row x, where V = R R' for the factor R. Squaring last keeps the digits."""
-        squares = np.zeros(self.shape[0])
-        for first in range(0, cov_factor.shape[1], 64):
-            part = self.times(cov_factor[:, first : first + 64].T)
-            squares += np.einsum("ji,ji->i", part, part)
-        return squares
+        # A few columns of R at a time, so that a wide design needs no array as large as itself.
+        firsts = range(0, max(cov_factor.shape[1], 1), 64)
+        parts = (self.times(cov_factor[:, first : first + 64].T) for first in firsts)
+        return reduce(np.add, (np.einsum("ji,ji->i", part, part) for part in parts))
 
 
 # Up to this many entries, the number of NumPy calls matters more than the arithmetic.

@@ -34,8 +34,9 @@ def find_start(likelihood: Likelihood) -> StartingPoint:
     width = len(likelihood.column_scale)
     regression = empirical_regression(likelihood)
     factor, has_full_rank = conditioned_factor(regression.information)
-    if has_full_rank:  # the start is (X'WX)⁻¹X'Wz, from the factor that is already at hand
-        return StartingPoint(likelihood, Basis(np.eye(width)), factor @ (regression.score @ factor))
+    if has_full_rank:
+        start = factor.dot(regression.score.dot(factor))  # (X'WX)⁻¹X'Wz, by least squares
+        return StartingPoint(likelihood, Basis(np.eye(width)), start)
     sizes = likelihood.column_scale[likelihood.column_scale > 0]
     if not ((sizes > 1 / WIDEST_SCALE) & (sizes < WIDEST_SCALE)).all():
         raise DataError(
