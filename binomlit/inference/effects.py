@@ -74,7 +74,7 @@ def effect_table(
                 table[row] = region.profile(quantities[row], tested)
             except FitError as error:
                 table[row] = np.nan
-                warn(f"The profile limits of {labels[row]!r} are nan. {error}")
+                warn(f"The profile limits of {labels.tolist()[row]!r} are nan. {error}")
     if (lacking := np.isnan(values) | np.isnan(se) & (chosen == "wald")).any():
         warn(
             f"The estimate or its limits are nan for {', '.join(map(str, labels[lacking][:8]))}. "

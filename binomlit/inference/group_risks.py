@@ -127,14 +127,18 @@ class OverGroups(Population):
             derivative = self.derivative and Dense(self.derivative.dense()[rows])
             part = Population(Dense(X), np.kron(weights, self.trials), None, derivative)
             total += part.sums(link, (eta + np.outer(nodes, sd)).ravel(), beta, with_hessian)
-        if with_hessian:
-            # With several entries the sd is curved in λ. This only steers a search, so every row
-            # may be given the same derivative in its variance, which λ'gradient reveals.
-            rate = entries @ total.score[-count:] / (self.trials @ sd**2 or 1.0)
-            squares = np.einsum("aik,bik,i->ab", self.loadings, self.loadings, self.trials)
-            bend = squares - sd_slopes.T * self.trials @ sd_slopes
-            total.information[-count:, -count:] -= rate * bend
+        if with_hessian and count > 1:  # with several entries the sd is curved in λ
+            rates = self.trials * self._slopes_in_sd(link, eta, sd, beta) / np.where(sd > 0, sd, 1)
+            squares = np.einsum("aik,bik,i->ab", self.loadings, self.loadings, rates)
+            total.information[-count:, -count:] -= squares - sd_slopes.T * rates @ sd_slopes
         return total
+
+    def _slopes_in_sd(self, link: Link, eta: Floats, sd: Floats, beta: Floats) -> Floats:
+        """Each row's. They only steer a search, so for a marginal effect a difference will do."""
+        slopes = averaged(link, eta, sd)[2]
+        if self.derivative is None:
+            return slopes
+        return (slopes - averaged(link, eta - STEP, sd)[2]) / STEP * self.derivative.times(beta)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

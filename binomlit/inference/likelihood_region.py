@@ -29,6 +29,9 @@ from binomlit.likelihood.binomial import Point
 STIFFNESS = (10.0, 1000.0)
 # A criterion that a step would raise by less than this has reached its supremum.
 NEGLIGIBLE_GAIN = 1e-11
+# Where the criterion is not exact: the loss that is forgiven on a step to a point that is
+# stationary within its noise, and how many such points are tried.
+FORGIVEN_LOSS, MOST_CLOSE_POINTS = 1e-3, 8
 # In standard errors. A search that ends further than this from its target has met a jump.
 MISS = 1e-4
 
@@ -134,6 +137,7 @@ class Search:
     def _pull_to(self, value: float) -> Floats:
         # From far out along a separating direction, ℓ is too flat to show the way back.
         self.value, start = value, self.start if self.region.estimate.is_at_infinity else self.theta
+        self.close_points = 0
         result = maximise(self, start, 150)
         while result.converged and (higher := off_saddle(self, *result[:2])) is not None:
             result = maximise(self, higher, 150)
@@ -150,4 +154,9 @@ class Search:
         point = self.region.criterion.at(theta) + penalty
         # The maximum may lie at infinity, where the steps never shrink but the gains do.
         gain = point.score @ ascent_step(point.information, point.score)
-        return replace(point, score=0 * point.score) if gain < NEGLIGIBLE_GAIN else point
+        # An integral's error can make the last steps look like losses, or keep them from shrinking.
+        is_close = bool(gain < self.region.estimate.noise)
+        self.close_points += is_close
+        point.value += FORGIVEN_LOSS * self.close_points
+        is_settled = gain < NEGLIGIBLE_GAIN or (is_close and self.close_points > MOST_CLOSE_POINTS)
+        return replace(point, score=0 * point.score) if is_settled else point

@@ -6,6 +6,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import binomlit as bl
+from tests.estimators.test_mixed import drawn
 
 U = np.linspace(-9, 9, 721)
 WEIGHTS = stats.norm.pdf(U) / stats.norm.pdf(U).sum()
@@ -168,3 +169,40 @@ def test_an_sd_of_zero_may_grow_at_the_limits_of_an_average():
         return -side * found.fun
 
     np.testing.assert_allclose(fit.means("arm").loc[0, ["lower", "upper"]], [end(-1), end(1)], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("seed", "sd", "slope_sd", "level"), [(0, 0, 0, 0), (17, 1.5, 0.7, 1), (21, 0, 0, 1)]
+)
+def test_the_limits_of_an_average_with_slopes_in_a_few_small_groups(seed, sd, slope_sd, level):
+    """The limits lie at other sds than the estimate's, where its integral is coarse."""
+    table = drawn(seed, groups=8, size=4, trials=4, sd=sd, slope_sd=slope_sd)
+    table["arm"] = (table.x > 0) * 1
+    fit = bl.glm("y ~ arm + (1 + x | g)", table, "m")
+    line = np.linspace(-6, 6, 49)
+    u = np.stack(np.meshgrid(line, line)).reshape(2, -1)
+    weights = np.exp(-(u**2).sum(axis=0) / 2)
+    y, m, arm = (table[[name]].to_numpy() for name in ("y", "m", "arm"))
+    Z, groups = np.column_stack([np.ones(len(table)), table.x]), np.eye(8)[table.g].T
+
+    def loadings(t):
+        return Z @ [[t[2], 0], [t[3], t[4]]]
+
+    def room(t):
+        eta = t[0] + t[1] * arm + loadings(t) @ u
+        rows = np.log(special.comb(m, y)) + y * eta - m * np.logaddexp(0, eta)
+        by_group = special.logsumexp(groups @ rows, b=weights / weights.sum(), axis=1)
+        return by_group.sum() - fit.loglik + CUT
+
+    def mean(t):
+        risks = risk(t[0] + t[1] * level, np.linalg.norm(loadings(t), axis=1))
+        return np.average(risks, weights=table.m)
+
+    def end(side):
+        start, inside = [*fit.coef, 0.5, -0.5, 0.2], {"type": "ineq", "fun": room}
+        found = optimize.minimize(lambda t: -side * mean(t), start, constraints=inside, tol=1e-10)
+        return mean(found.x)
+
+    limits = fit.means("arm").loc[level, ["lower", "upper"]]
+    np.testing.assert_allclose(limits, [end(-1), end(1)], atol=1e-4)
+    assert np.isfinite(fit.pairwise("arm")).all(axis=None)
