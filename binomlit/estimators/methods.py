@@ -49,8 +49,10 @@ def estimate(
     is_stratified: bool = False,
 ) -> Estimate:
     """Fit `rows`, whose likelihood is given, and warn of anything out of the ordinary."""
-    one_of(METHODS, method, "method")
-    one_of(OVERDISPERSIONS, overdispersion, "overdispersion")
+    has_options = (method, overdispersion) != ("ml", None)
+    if has_options:
+        one_of(METHODS, method, "method")
+        one_of(OVERDISPERSIONS, overdispersion, "overdispersion")
     if overdispersion and ESTIMATORS[method] is not maximum_likelihood:
         raise ValueError(
             f"method={method!r} adjusts the score of a binomial likelihood, so it cannot be "
@@ -63,7 +65,7 @@ def estimate(
         )
     if not likelihood.row_count:
         raise DataError("No row has both trials and weight, so there is nothing to fit.")
-    if groupings and (overdispersion or method != "ml"):
+    if groupings and has_options:
         option = f"overdispersion={overdispersion!r}" if overdispersion else f"method={method!r}"
         raise ValueError(
             f"A model with strata or random effects is fitted by maximum likelihood, so leave out "
