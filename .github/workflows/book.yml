@@ -30,6 +30,7 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: requirements.txt
+      - run: make book # the build without links to the workbench and the PDF
       - run: .ci/run
       - uses: actions/upload-pages-artifact@v5
         if: matrix.python == '3.14'
