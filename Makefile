@@ -12,6 +12,8 @@ STAMP := .ready-$(firstword $(shell echo "$(INTERPRETER) $(CURDIR)" | cksum))
 BIN := .venv/bin
 READY := .venv/$(STAMP)
 COPIES := _build/html/notebooks/binomlit-notebooks.zip
+# This test keeps two cores busy by itself, so it runs apart from the other browser tests.
+EVERY_CELL := tests/browser/test_every_cell.py
 NODE_READY := tools/site/node_modules/.package-lock.json
 
 # Notebook kernels are started by name, so the environment has to come first on the path.
@@ -58,7 +60,8 @@ site: $(READY) $(NODE_READY)  ## Build the book, the workbench and the PDF (need
 	$(BIN)/python -m tools.site
 
 test-browser: $(READY) $(NODE_READY)  ## Open every page that `make site` built in Chromium
-	$(BIN)/pytest tests/browser
+	$(BIN)/pytest $(EVERY_CELL)
+	$(BIN)/pytest -n 2 --dist loadfile tests/browser --ignore $(EVERY_CELL)
 
 test-install: $(READY)  ## Install the library outside the checkout and use it there
 	$(BIN)/pytest tests/install
