@@ -63,8 +63,8 @@ class AdjustedScore:
     """The score of a likelihood, or of a stack of them, with one of the three adjustments."""
 
     likelihood: Likelihood
-    method: str = "firth"  # or "mean_bias" or "median_bias"
-    transform: Any = None  # from θ to the coefficients, on which their median bias depends
+    is_penalty: bool = True  # whether it is Jeffreys', or else reduces the bias
+    transform: Floats | None = None  # from θ to the coefficients, if it is their median bias
 
     @np.errstate(all="ignore")
     def at(self, theta: Floats) -> Adjusted:
@@ -81,7 +81,7 @@ class AdjustedScore:
         factor, is_conditioned = conditioned_factor(expected)
         parts, sensitivities, variances = zip(*moments.each(partial(self._share, factor)))
         adjustment = reduce(np.add, parts)
-        if self.method == "median_bias":
+        if self.transform is not None:
             adjustment += np.vecdot(
                 expected, median_shift(moments, factor, self.transform)[..., None, :]
             )
@@ -109,7 +109,7 @@ class AdjustedScore:
         Implements: bias-leverage, bias-penalty-slope, bias-first-order, bias-part-ways (chapter 8).
         """
         variance, (_, _, rise, fall, *_) = rows.X.row_squares(cov_factor), rows.terms
-        factor = rows.slope if self.method == "firth" else (rows.slope + rows.skew) / 2
+        factor = rows.slope if self.is_penalty else (rows.slope + rows.skew) / 2
         counts = variance * rows.weight > NEGLIGIBLE_LEVERAGE
         return (
             rows.X.transpose_times(variance * factor) / 2,

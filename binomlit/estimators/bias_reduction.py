@@ -47,6 +47,12 @@ def mean_bias(rows: Rows, likelihood: Likelihood) -> Estimate:
     )
 
 
+def _score_of(method: str, likelihood: Likelihood, transform: Floats) -> AdjustedScore:
+    """The one place where a method's name becomes its adjustment."""
+    kinds = {"firth": (True, None), "mean_bias": (False, None), "median_bias": (False, transform)}
+    return AdjustedScore(likelihood, *kinds[method])
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RootEstimate(Estimate):
     """The root of an adjusted score. It maximises nothing, so it has no profile."""
@@ -95,7 +101,7 @@ def _find_root(
 ) -> tuple[StartingPoint, tuple[StartingPoint, Adjusted, int] | None]:
     """Where the steps stopped; and again with the score there and their number, if at a root."""
     likelihood, basis, theta = start
-    score = AdjustedScore(likelihood, method, basis.transform)
+    score = _score_of(method, likelihood, basis.transform)
     here, damping, previous_size = score.at(theta), 0.0, np.inf
     for iteration in range(MOST_STEPS):
         largest_error = abs(here.cov_factor).sum(axis=1) @ likelihood.column_scale
@@ -140,13 +146,13 @@ def stacked_roots(
 
     A root stands if the rows' η are not too loose there. The others are left to single fits.
     """
-    score = AdjustedScore(likelihood, method, transform)
+    score = _score_of(method, likelihood, transform)
     for _ in range(steps):
         here = score.at(theta)
         theta = theta + (step := ascent_step(here.information, here.score))
     converged = abs(step) @ likelihood.column_scale <= NEGLIGIBLE_STEP
     is_sound = converged & (here.value > -np.inf) & here.is_conditioned
-    if method == "firth" and not likelihood.link.canonical:
+    if score.is_penalty and not likelihood.link.canonical:
         # With no proof to hand, this is where a single fit would not search.
         is_tight = here.largest_variance * middle_of(likelihood.link)[1] <= LOOSE
     else:
